@@ -1,0 +1,1 @@
+"""The outside world: video, MQTT and the command line."""

@@ -1,0 +1,1 @@
+"""Frames in, events out, with NumPy and the kernels alone."""

@@ -1,0 +1,35 @@
+"""What the outside world hands to the pipeline and to training."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+
+class Frame(NamedTuple):
+    """One decoded picture, in the order of `Pipeline.step`'s arguments."""
+
+    luma: Bytes
+    """(height, width), upright. Rows may be padded, and the array may be read-only."""
+    time_s: float
+    """Stream time. It never runs backwards within a clip or a connection."""
+    limited_range: bool = False
+    """Black is 16 and white is 235, as in most video, rather than 0 and 255."""
+    damaged: bool = False
+    """The decoder reported an error in this picture, or in one that it builds on."""
+
+
+class Clip(Protocol):
+    """Footage that can be pickled and read any number of times."""
+
+    @property
+    def name(self) -> str:
+        """What to call the clip in results and messages."""
+
+    def frames(self) -> Iterator[Frame]:
+        """Yield every frame, with times counted from the first."""

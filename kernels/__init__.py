@@ -1,0 +1,1 @@
+"""Numba nopython loops: arrays in, arrays out. Callers check shapes; nothing here does."""
