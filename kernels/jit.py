@@ -1,0 +1,25 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Contraction gives fused multiply-adds. The rest of fastmath would assume away NaN and infinity.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls: serial, without the GIL, cached on disk."""
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a function that only kernels call, into its callers.
+
+    It may not allocate, and in return its array arguments cost no reference counting.
+    """
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(**options, **_OPTIONS)(function))

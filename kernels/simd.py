@@ -1,0 +1,283 @@
+"""Portable vectors for kernels. LLVM lowers them to AVX-512, AVX2, SSE2 or NEON.
+
+A vector has an element type and a lane count that is known at compile time. Arithmetic, shifts and
+comparisons work lane by lane, and a scalar operand is repeated in the vector's own element type.
+Offsets count elements from an array's first, whatever its shape, and nothing checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba.core import cgutils, config, types
+from numba.extending import intrinsic, models, overload, register_model
+
+
+def _target() -> tuple[int, int]:
+    """Return how many float32 lanes a vector register has, and how many registers there are."""
+    if binding.get_process_triple().startswith(("aarch64", "arm64")):
+        return 4, 32
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    enabled = features.split(",")
+    return (16, 32) if "+avx512f" in enabled else (8, 16) if "+avx" in enabled else (4, 16)
+
+
+LANES, REGISTERS = _target()
+_INDEX = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    """The Numba type of `lanes` numbers held in registers."""
+
+    def __init__(self, element: Any, lanes: int) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(f"Vector({element}, {lanes})")
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.element, types.Float)
+
+    @property
+    def suffix(self) -> str:
+        """The type's name within the names of LLVM's intrinsics."""
+        return f"v{self.lanes}{'f' if self.is_float else 'i'}{self.element.bitwidth}"
+
+
+def _model(manager: Any, vector: Vector) -> Any:
+    element = manager.lookup(vector.element).get_value_type()
+    return models.PrimitiveModel(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+register_model(Vector)(_model)
+
+
+def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a kernel-only function from one that returns its signature and its code generator."""
+    made: Callable[..., Any] = intrinsic(prefer_literal=True)(typer)
+    return made
+
+
+def _call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(returns, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    order = list(lanes)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(order)), order))
+
+
+def _widen(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    """Return `value` if it is a vector, else the scalar in every lane."""
+    if isinstance(given, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    one = builder.insert_element(empty, context.cast(builder, value, given, vector.element), _INDEX(0))
+    return _pick(builder, one, one, [0] * vector.lanes)
+
+
+def _address(context: Any, builder: Any, array: Any, value: Any, offset: Any, lanes: int) -> Any:
+    data = context.make_array(array)(context, builder, value).data
+    vector = context.get_value_type(Vector(array.dtype, lanes))
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+@_operation
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`load(array, offset, lanes)`: consecutive elements."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, values[0], values[1], lanes.literal_value)
+        return builder.load(address, align=1)
+
+    return Vector(array.dtype, lanes.literal_value)(array, types.intp, lanes), build
+
+
+@_operation
+def patch(_: Any, array: Any, offset: Any, stride: Any, side: Any) -> Any:
+    """`patch(array, offset, stride, side)`: a square, row after row; `side` is a power of two."""
+    length = side.literal_value
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        starts = [builder.add(values[1], builder.mul(values[2], values[2].type(y))) for y in range(length)]
+        rows = [builder.load(_address(context, builder, array, values[0], at, length), align=1) for at in starts]
+        while len(rows) > 1:
+            both = range(2 * rows[0].type.count)
+            rows = [_pick(builder, *pair, both) for pair in zip(rows[::2], rows[1::2], strict=True)]
+        return rows[0]
+
+    return Vector(array.dtype, length * length)(array, types.intp, types.intp, side), build
+
+
+@_operation
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """`store(array, offset, vector)`: write consecutive elements of the array's own type."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, values[0], values[1], vector.lanes), align=1)
+
+    return (types.void(array, types.intp, vector), build) if array.dtype == vector.element else None
+
+
+@_operation
+def splat(_: Any, scalar: Any, lanes: Any) -> Any:
+    """`splat(scalar, lanes)`: the scalar in every lane."""
+    vector = Vector(types.unliteral(scalar), lanes.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _widen(context, builder, values[0], scalar, vector)
+
+    return vector(scalar, lanes), build
+
+
+@_operation
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """`convert(vector, np.int16)`: each lane as C would cast it. Floats must be float32."""
+    result = Vector(dtype.instance_type, vector.lanes)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        if vector.is_float:
+            name = "bitcast" if result.is_float else "fptosi" if result.element.signed else "fptoui"
+        elif result.is_float:
+            name = "sitofp" if vector.element.signed else "uitofp"
+        elif result.element.bitwidth > vector.element.bitwidth:
+            name = "sext" if vector.element.signed else "zext"
+        else:
+            name = "trunc" if result.element.bitwidth < vector.element.bitwidth else "bitcast"
+        return getattr(builder, name)(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), build
+
+
+@_operation
+def every(_: Any, vector: Any, start: Any, step: Any) -> Any:
+    """`every(vector, start, step)`: the lanes `start::step`."""
+    lanes = range(start.literal_value, vector.lanes, step.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _pick(builder, values[0], values[0], lanes)
+
+    return Vector(vector.element, len(lanes))(vector, start, step), build
+
+
+@_operation
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`fma(a, b, c)`: a * b + c, fused where the processor can. `a` or `b` may be a scalar."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        wide = [_widen(context, builder, *pair, c) for pair in zip(values, (a, b, c), strict=True)]
+        return _call(builder, f"llvm.fmuladd.{c.suffix}", wide[2].type, *wide)
+
+    return c(a, b, c), build
+
+
+@_operation
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """`where(mask, yes, no)`: choose lane by lane. One of `yes` and `no` may be a scalar."""
+    vector = yes if isinstance(yes, Vector) else no
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        wide = [_widen(context, builder, *pair, vector) for pair in zip(values[1:], (yes, no), strict=True)]
+        return builder.select(values[0], *wide)
+
+    return vector(mask, yes, no), build
+
+
+@_operation
+def first(_: Any, mask: Any) -> Any:
+    """`first(mask)`: the index of the first true lane, or the lane count when there is none."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(mask.lanes))
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), cgutils.intp_t)
+
+    return types.intp(mask), build
+
+
+def _reduction(for_floats: str, for_signed: str, for_unsigned: str) -> Callable[..., Any]:
+    def reduce(_: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            name = for_floats if vector.is_float else for_signed if vector.element.signed else for_unsigned
+            element = values[0].type.element
+            start = [element(-0.0)] if name == "fadd" else []
+            result = _call(builder, f"llvm.vector.reduce.{name}.{vector.suffix}", element, *start, *values)
+            if vector.is_float:
+                result.fastmath.add("reassoc" if start else "nnan")
+            return result
+
+        return vector.element(vector), build
+
+    return _operation(reduce)
+
+
+total = _reduction("fadd", "add", "add")
+"""`total(vector)`: the sum of the lanes, in their own type."""
+least = _reduction("fmin", "smin", "umin")
+"""`least(vector)`: the smallest lane."""
+
+
+def _lanewise(emit: Callable[[Any, Vector, Any, Any], Any], *, mask: bool = False) -> Callable[..., Any]:
+    def binary(_: Any, a: Any, b: Any) -> Any:
+        vector = a if isinstance(a, Vector) else b
+
+        def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            wide = [_widen(context, builder, *pair, vector) for pair in zip(values, (a, b), strict=True)]
+            return emit(builder, vector, *wide)
+
+        return (Vector(types.boolean, vector.lanes) if mask else vector)(a, b), build
+
+    return _operation(binary)
+
+
+def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:
+    return _lanewise(
+        lambda builder, vector, a, b: getattr(builder, for_floats if vector.is_float else for_integers)(a, b)
+    )
+
+
+def _compare(builder: Any, vector: Vector, a: Any, b: Any, symbol: str) -> Any:
+    if vector.is_float:
+        return builder.fcmp_ordered(symbol, a, b)
+    return (builder.icmp_signed if vector.element.signed else builder.icmp_unsigned)(symbol, a, b)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return _lanewise(lambda builder, vector, a, b: _compare(builder, vector, a, b, symbol), mask=True)
+
+
+def _extreme(symbol: str) -> Callable[..., Any]:
+    return _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, a, b, symbol), a, b))
+
+
+minimum = _extreme("<")
+maximum = _extreme(">")
+
+
+def _bind(symbol: Any, function: Callable[..., Any]) -> None:
+    def choose(a: Any, b: Any) -> Any:
+        def apply(a: Any, b: Any) -> Any:
+            return function(a, b)
+
+        return apply if isinstance(a, Vector) or isinstance(b, Vector) else None
+
+    overload(symbol, jit_options={"forceinline": True})(choose)
+
+
+for _symbols, _function in {
+    (operator.add, operator.iadd): _instruction("fadd", "add"),
+    (operator.sub, operator.isub): _instruction("fsub", "sub"),
+    (operator.mul, operator.imul): _instruction("fmul", "mul"),
+    (operator.truediv,): _lanewise(lambda builder, _, a, b: builder.fdiv(a, b)),
+    (operator.lshift,): _lanewise(lambda builder, _, a, b: builder.shl(a, b)),
+    (operator.rshift,): _lanewise(
+        lambda builder, vector, a, b: (builder.ashr if vector.element.signed else builder.lshr)(a, b)
+    ),
+    (operator.lt,): _comparison("<"),
+    (operator.le,): _comparison("<="),
+    (operator.gt,): _comparison(">"),
+}.items():
+    for _symbol in _symbols:
+        _bind(_symbol, _function)
