@@ -1,0 +1,180 @@
+"""Recorded footage: video files, folders of videos and folders of numbered images."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from oddwatch.device.video import decode, open_input, video_stream
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Frame
+
+log = logging.getLogger(__name__)
+
+IMAGE_FPS = 10.0
+"""The rate given to numbered images, which state none."""
+
+_VIDEO = re.compile(
+    r"\.(3gp|h?26[45]|asf|avi|dav|flv|hevc|m2ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mts|ogv|ts|webm|wmv|y4m)", re.I
+)
+_IMAGE = re.compile(r"\.(bmp|jpe?g|pgm|png|ppm|tiff?|webp)", re.I)
+_NUMBER = re.compile(r"(\d+)")
+_LENGTH_SLACK_S = 1.0
+
+
+@dataclass(frozen=True)
+class VideoClip:
+    """A video file, or a folder of numbered images, that can be pickled and read any number of times."""
+
+    name: str
+    path: Path
+    images: tuple[str, ...] = ()
+    """File names within `path`, in order. Empty for a video file."""
+
+    def frames(self) -> Iterator[Frame]:
+        """Yield every frame, with times counted from the first. Raises InputError if there is none."""
+        return self._image_frames() if self.images else _file_frames(self.path)
+
+    def _image_frames(self) -> Iterator[Frame]:
+        for index, name in enumerate(self.images):
+            for frame in _file_frames(self.path / name):
+                yield frame._replace(time_s=index / IMAGE_FPS)
+                break
+
+
+def find_clips(paths: Sequence[Path]) -> list[VideoClip]:
+    """The clips in `paths`, in the order given and in natural order within a folder.
+
+    A clip is named by its path relative to the folder given, or else by its own name. Files are not
+    opened until their frames are read.
+    """
+    clips = []
+    for path in paths:
+        try:
+            clips += _clips_at(path)
+        except FileNotFoundError:
+            raise InputError(f"{path} does not exist: check the path.") from None
+        except OSError as error:
+            raise _unreadable(Path(error.filename or path), error) from None
+    return clips
+
+
+def _clips_at(path: Path) -> list[VideoClip]:
+    path.stat()
+    if not path.is_dir():
+        if _IMAGE.fullmatch(path.suffix):
+            raise InputError(f"{path} is a single picture: give a video, or a folder of numbered images.")
+        return [VideoClip(path.name, path)]
+    videos: list[VideoClip] = []
+    sequences: list[VideoClip] = []
+    for folder, files in _walk(path, set()):
+        videos += [
+            VideoClip(file.relative_to(path).as_posix(), file)
+            for file in files
+            if _VIDEO.fullmatch(file.suffix)
+        ]
+        if images := _numbered_images(files):
+            name = Path(os.path.abspath(path)).name if folder == path else folder.relative_to(path).as_posix()
+            sequences.append(VideoClip(name, folder, images))
+    # Pictures kept among recordings are a recorder's thumbnails and snapshots.
+    clips = videos or sequences
+    if not clips:
+        raise InputError(f"{path} holds no videos or numbered images: give the folder with the recordings.")
+    return sorted(clips, key=lambda clip: [_natural(part) for part in clip.name.split("/")])
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, list[Path]]]:
+    """Yield each folder with its files, following links once and leaving out what is hidden."""
+    seen.add(folder.resolve())
+    entries = sorted(
+        entry
+        for entry in folder.iterdir()
+        if not entry.name.startswith((".", "@eaDir", "$RECYCLE.BIN", "lost+found"))
+    )
+    folders = {entry: None for entry in entries if entry.is_dir()}
+    yield folder, [entry for entry in entries if entry not in folders]
+    for child in folders:
+        if child.resolve() not in seen:
+            yield from _walk(child, seen)
+
+
+def _numbered_images(files: list[Path]) -> tuple[str, ...]:
+    """The largest set of pictures whose names differ only in their numbers."""
+    series = defaultdict(list)
+    for file in files:
+        if _IMAGE.fullmatch(file.suffix) and _NUMBER.search(file.stem):
+            series[_NUMBER.sub("0", file.stem.casefold())].append(file.name)
+    names = max(series.values(), key=len, default=[])
+    return tuple(sorted(names, key=_natural)) if len(names) > 1 else ()
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    parts = _NUMBER.split(name.casefold())
+    return [(int(part), "") if index % 2 else (0, part) for index, part in enumerate(parts)]
+
+
+def _file_frames(path: Path) -> Iterator[Frame]:
+    frame = None
+    with _open(path) as (container, stream):
+        stated_s = _stated_length_s(container, stream)
+        try:
+            for frame in decode(container, stream):
+                yield frame
+            whole = frame is not None and frame.time_s + _LENGTH_SLACK_S >= stated_s
+        except av.FFmpegError:
+            whole = False
+    if frame is None:
+        raise InputError(f"{path} is truncated or damaged, and no frame can be read: copy it again.")
+    if not whole:
+        log.warning("%s is cut off or damaged after %.1f s; using what can be read.", path, frame.time_s)
+
+
+def _stated_length_s(container: InputContainer, stream: VideoStream) -> float:
+    """When the header says that the last frame starts, or 0."""
+    length_s = 0.0
+    if stream.duration and stream.time_base:
+        length_s = float(stream.duration * stream.time_base)
+    elif container.duration:
+        length_s = container.duration / av.time_base
+    return length_s - 1 / float(stream.average_rate or 1)
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    try:
+        with path.open("rb") as file:
+            head = file.read(8)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    if not head:
+        raise InputError(f"{path} is empty: remove it, or copy it again.")
+    try:
+        # Without the prefix and the option, FFmpeg gives a meaning to ":" and "%" in a file's name.
+        container = open_input(f"file:{path}", {"pattern_type": "none"})
+    except av.FFmpegError:
+        if head[4:] == b"ftyp" or head.startswith((b"\x1aE\xdf\xa3", b"RIFF")):
+            raise InputError(
+                f"{path} is truncated or damaged, and its index cannot be read: copy it again, "
+                "or wait until its recording has finished."
+            ) from None
+        raise InputError(f"{path} is not a video: give a recording such as an mp4 or mkv file.") from None
+    with container:
+        stream = video_stream(container)
+        if stream is None:
+            raise InputError(
+                f"{path} is not a video, or is truncated before its first picture: "
+                "give a recording such as an mp4 or mkv file."
+            )
+        yield container, stream
+
+
+def _unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path} cannot be read ({error.strerror}): check the path and its permissions.")

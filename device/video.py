@@ -1,0 +1,100 @@
+"""The one path from PyAV to luma frames, shared by files, images and live streams."""
+
+from collections.abc import Iterator, Mapping
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.stream import VideoStream
+
+from oddwatch.edge.frames import Bytes, Frame
+
+FALLBACK_FPS = 25.0
+"""For video that states neither timestamps nor a rate."""
+
+# Pixel formats whose first plane is 8-bit luma, by the range that they have when they state none.
+_LIMITED = {"yuv410p", "yuv411p", "yuv420p", "yuv422p", "yuv440p", "yuv444p", "nv12", "nv16", "nv21"}
+_FULL = {"yuvj411p", "yuvj420p", "yuvj422p", "yuvj440p", "yuvj444p", "gray"}
+
+
+def open_input(
+    target: str, options: Mapping[str, str], *, form: str | None = None, timeout_s: float | None = None
+) -> InputContainer:
+    """Open a URL or device. PyAV's errors quote `target` whole, so show only their `strerror`."""
+    return av.open(
+        target, "r", format=form, container_options=dict(options), timeout=timeout_s, metadata_errors="ignore"
+    )
+
+
+def video_stream(container: InputContainer) -> VideoStream | None:
+    """The first moving picture that can be decoded. Cover art, and text that FFmpeg would draw, are not."""
+    for stream in container.streams.video:
+        decodable = stream.codec_context is not None and container.format.name != "tty"
+        if decodable and not stream.disposition & Disposition.attached_pic:
+            return stream
+    return None
+
+
+class LumaReader:
+    """Takes the upright luma of one source's pictures, as a view of the decoder's memory where it can."""
+
+    def __init__(self) -> None:
+        self._converter = VideoReformatter()
+        self._quarter_turns: int | None = None
+
+    def read(self, picture: av.VideoFrame) -> tuple[Bytes, bool]:
+        """Return the (height, width) luma, and whether its range is limited."""
+        if self._quarter_turns is None:
+            self._quarter_turns = round(picture.rotation / 90) % 4
+        name = picture.format.name
+        if name in _LIMITED:
+            limited = picture.color_range != ColorRange.JPEG
+        elif name in _FULL:
+            limited = picture.color_range == ColorRange.MPEG
+        else:
+            picture = self._converter.reformat(picture, format="gray", dst_color_range=ColorRange.JPEG)
+            limited = False
+        plane = picture.planes[0]
+        luma: Bytes = np.ndarray(
+            (plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1)
+        )
+        if self._quarter_turns:
+            luma = np.ascontiguousarray(np.rot90(luma, self._quarter_turns))
+        return luma, limited
+
+
+def decode(container: InputContainer, stream: VideoStream) -> Iterator[Frame]:
+    """Yield every frame, with times that start at 0 and always rise.
+
+    A packet that cannot be decoded is passed over. An error in reading the container is raised.
+    """
+    codec = stream.codec_context
+    # Threads delay live frames, and cost more than they save on small pictures.
+    codec.thread_count = 1
+    reader = LumaReader()
+    tick_s = float(stream.time_base or 0)
+    interval_s = 1 / float(stream.guessed_rate or stream.average_rate or FALLBACK_FPS)
+    # `base_pts` is the timestamp at time `base_s`. Both move when the source's clock restarts.
+    base_pts: int | None = None
+    base_s, last_s = 0.0, -interval_s
+    damaged = False
+    for packet in container.demux(stream):
+        if not packet.size and packet.dts is not None:
+            continue  # A placeholder for a dropped frame, which the decoder would take for the end.
+        try:
+            pictures = codec.decode(packet)
+        except av.FFmpegError:
+            damaged = True
+            continue
+        for picture in pictures:
+            damaged = picture.is_corrupt or (damaged and not picture.key_frame)
+            pts = picture.pts
+            time_s = last_s if pts is None or base_pts is None else base_s + (pts - base_pts) * tick_s
+            if time_s <= last_s:
+                base_pts, base_s = pts, last_s + interval_s
+                time_s = base_s
+            last_s = time_s
+            luma, limited = reader.read(picture)
+            yield Frame(luma, time_s, limited, damaged)
