@@ -1,1 +1,5 @@
 """Bundles as files."""
+
+from oddwatch.export.bundles import load, save
+
+__all__ = ["load", "save"]

@@ -1,0 +1,1 @@
+"""A drawn street, and the whole product at work on it."""

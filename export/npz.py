@@ -1,0 +1,44 @@
+"""The npz form of a bundle: its arrays by name, and `manifest`, which is JSON as UTF-8 bytes."""
+
+import json
+import math
+import zipfile
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.flatten import Arrays
+
+MAX_BYTES = 512 * 2**20
+"""Limit on a bundle's unpacked size."""
+
+
+def write(file: BinaryIO, header: dict[str, Any], arrays: Arrays) -> None:
+    """The same input gives the same bytes, since NumPy stamps every entry with one fixed date."""
+    manifest = np.frombuffer(json.dumps(header, sort_keys=True).encode(), np.uint8)
+    np.savez_compressed(file, allow_pickle=False, manifest=manifest, **arrays)
+
+
+def read(file: BinaryIO) -> tuple[Any, Arrays]:
+    """Return the header, or None where there is none, and the arrays."""
+    with zipfile.ZipFile(file) as archive:
+        if "manifest.npy" not in archive.namelist():
+            return None, {}
+        entries = archive.infolist()
+        if sum(entry.file_size for entry in entries) > MAX_BYTES:
+            raise InputError(f"it unpacks to more than {MAX_BYTES >> 20} MB")
+        arrays = {entry.filename.removesuffix(".npy"): _array(archive, entry) for entry in entries}
+    return json.loads(arrays.pop("manifest").tobytes()), arrays
+
+
+def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:
+    with archive.open(entry) as file:
+        # NumPy allocates whatever a header claims, so compare the claim with the entry's size first.
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        if math.prod(shape) * dtype.itemsize != entry.file_size - file.tell():
+            raise InputError(f"{entry.filename!r} is not the size that it claims")
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)
