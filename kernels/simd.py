@@ -5,6 +5,7 @@ comparisons work lane by lane, and a scalar operand is repeated in the vector's 
 Offsets count elements from an array's first, whatever its shape, and nothing checks bounds.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -161,6 +162,18 @@ def every(_: Any, vector: Any, start: Any, step: Any) -> Any:
         return _pick(builder, values[0], values[0], lanes)
 
     return Vector(vector.element, len(lanes))(vector, start, step), build
+
+
+@_operation
+def fold(_: Any, vector: Any, lanes: Any) -> Any:
+    """`fold(vector, lanes)`: cut a float vector into runs of `lanes`, and add the runs together."""
+    length = lanes.literal_value
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        runs = [_pick(builder, values[0], values[0], range(at, at + length)) for at in range(0, vector.lanes, length)]
+        return functools.reduce(builder.fadd, runs)
+
+    return Vector(vector.element, length)(vector, lanes), build
 
 
 @_operation

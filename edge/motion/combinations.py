@@ -1,0 +1,171 @@
+"""The frozen motion model: a few small subspaces that hold ordinary samples, and their online weights."""
+
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddwatch.edge.frames import Doubles, Floats
+from oddwatch.kernels.combinations import error_rows, new_scratch, pack, score_rows, weigh_rows
+
+MAX_WEIGHT, REACH, MEMORY = 0.5, 1.0, 4.0
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Weights:
+    """What one stream has taught a model. Use it from one thread at a time.
+
+    `counts` and `scratch` are the kernels' arguments of those names.
+    """
+
+    __slots__ = ("counts", "model", "scratch")
+
+    def __init__(self, model: "Combinations", tau: ArrayLike) -> None:
+        self.model = model
+        self.counts: Doubles = np.stack([_checked_tau(tau, len(model.Q)), model.tau])
+        self.scratch = new_scratch(*model.Q.shape[:2])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Weights, (self.model, self.tau)
+
+    @property
+    def tau(self) -> Doubles:
+        """(k,) how many samples each combination has won. This is all there is to store."""
+        tau: Doubles = self.counts[0]
+        return tau
+
+    @property
+    def w(self) -> Doubles:
+        """(k,) the share of an ordinary error that each combination now takes off."""
+        w: Doubles = self.model.max_weight * self.tau / self.tau.sum()
+        return w
+
+
+@dataclass(frozen=True, eq=False)
+class Combinations:
+    """k subspaces of s dimensions among p features. A sample far from all of them is strange.
+
+    A subspace holds every multiple of its vectors, so size alone never makes a sample strange.
+    `max_weight=1, reach=None, memory=None` is the published rule, which one repeating pattern can blind.
+    """
+
+    H: Floats
+    """(k, p, p) Q Q' - I, which turns a sample into its residual."""
+    Q: Floats
+    """(k, p, s) orthonormal bases."""
+    tau: Doubles
+    """(k,) how many training samples each combination covered."""
+    threshold: float
+    """T: a sample is normal when it scores less."""
+    mu: float
+    """A sample that scores at most this adds 1 to its combination's tau."""
+    max_weight: float = MAX_WEIGHT
+    """The weight of a combination that wins every sample: w = max_weight * tau / sum(tau)."""
+    reach: float | None = REACH
+    """Weights leave alone every error above this many thresholds. With None they discount all."""
+    memory: float | None = MEMORY
+    """Counts learned online are halved on reaching this many times the trained ones. With None they never are."""
+
+    def __post_init__(self) -> None:
+        H, Q = np.array(self.H, np.float32, order="C"), np.array(self.Q, np.float32, order="C")
+        if Q.ndim != 3 or not Q.size or H.shape != (*Q.shape[:2], Q.shape[1]):
+            raise ValueError(f"expected H (k, p, p) and Q (k, p, s), got {H.shape} and {Q.shape}")
+        if not ((np.abs(Q) < 2).all() and np.allclose(Q.swapaxes(1, 2) @ Q, np.eye(Q.shape[2]), atol=1e-4)):
+            raise ValueError("Q must be finite, with orthonormal columns")
+        if not np.allclose(H, _residual_maps(Q), atol=1e-4):
+            raise ValueError("H must be finite and equal Q Q' - I")
+        for name, array in {"H": H, "Q": Q, "tau": _checked_tau(self.tau, len(Q))}.items():
+            array.flags.writeable = False
+            object.__setattr__(self, name, array)
+        for name in ("threshold", "mu", "max_weight", "reach", "memory"):
+            value, most = getattr(self, name), 1 if name == "max_weight" else _LARGEST
+            if value is None and name in ("reach", "memory"):
+                continue
+            if not isinstance(value, int | float | np.integer | np.floating) or not 0 <= value <= most:
+                raise ValueError(f"{name} must be a number from 0 to {most:g}, got {value!r}")
+            object.__setattr__(self, name, float(value))
+        if not self.threshold:
+            raise ValueError("threshold must be above 0")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The packed layout suits only the processor that made it.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @classmethod
+    def from_bases(cls, S: ArrayLike, tau: ArrayLike, threshold: float, mu: float, **weighting: Any) -> Self:
+        """Make a model from bases (k, p, s) with independent columns, which need not be orthonormal."""
+        Q = np.linalg.qr(np.asarray(S, np.float64)).Q
+        return cls(_residual_maps(Q), Q.astype(np.float32), np.asarray(tau, np.float64), threshold, mu, **weighting)
+
+    @cached_property
+    def packed(self) -> Floats:
+        """The kernels' argument of this name."""
+        reach = math.inf if self.reach is None else self.reach * self.threshold
+        memory = math.inf if self.memory is None else self.memory
+        return pack(self.Q, self.threshold, self.mu, self.max_weight, reach, memory)
+
+    def new_state(self, tau: ArrayLike | None = None) -> Weights:
+        """Start online weights from the trained tau, or from one stored earlier."""
+        return Weights(self, self.tau if tau is None else tau)
+
+    def score(self, X: ArrayLike, state: Weights | None = None) -> Floats:
+        """Return the least weighted error of each row of X (n, p), updating `state` row by row if it is given.
+
+        A row that is not finite scores infinity and teaches nothing.
+        """
+        rows = _checked_rows(X, self.Q.shape[1])
+        weights = state if state is not None and state.model is self else self._checked_state(state)
+        out = np.empty(len(rows), np.float32)
+        score_rows(rows, len(rows), self.packed, weights.counts, weights.scratch, state is not None, out)
+        return out
+
+    def errors(self, X: ArrayLike) -> Floats:
+        """Return the unweighted errors ||H_i x||^2, (n, k), of X (n, p)."""
+        k, p, _ = self.Q.shape
+        rows = _checked_rows(X, p)
+        out = np.empty((len(rows), k), np.float32)
+        error_rows(rows, self.packed, new_scratch(k, p), out)
+        return out
+
+    def weigh(self, errors: ArrayLike, state: Weights | None = None) -> Floats:
+        """Finish `score` from unweighted errors (n, k), wherever they were computed."""
+        rows, weights = _checked_rows(errors, len(self.Q)), self._checked_state(state)
+        out = np.empty(len(rows), np.float32)
+        weigh_rows(rows, self.packed, weights.counts, weights.scratch, state is not None, out)
+        return out
+
+    def residual(self, x: ArrayLike) -> Floats:
+        """Return the part of one sample (p,) that its nearest combination leaves: positive where it has too much."""
+        residuals: Floats = -(self.H @ _checked_rows(np.asarray(x)[None], self.Q.shape[1])[0])
+        nearest: Floats = residuals[np.square(residuals).sum(axis=1).argmin()]
+        return nearest
+
+    def _checked_state(self, state: Weights | None) -> Weights:
+        if state is None:
+            return self.new_state()
+        if state.model is not self and not np.array_equal(state.model.Q, self.Q):
+            raise ValueError("this state belongs to another model; make one with new_state()")
+        return state
+
+
+def _residual_maps(Q: Any) -> Floats:
+    return np.asarray(Q @ Q.swapaxes(1, 2) - np.eye(Q.shape[1]), np.float32)
+
+
+def _checked_rows(X: ArrayLike, width: int) -> Floats:
+    rows = np.ascontiguousarray(X, np.float32)
+    if rows.ndim != 2 or rows.shape[1] != width:
+        raise ValueError(f"expected an array of shape (n, {width}), got {rows.shape}")
+    return rows
+
+
+def _checked_tau(tau: ArrayLike, k: int) -> Doubles:
+    counts = np.array(tau, np.float64)
+    if counts.shape != (k,):
+        raise ValueError(f"expected tau of shape ({k},), got {counts.shape}")
+    if not ((counts >= 0).all() and 1 <= counts.sum() < 2**53):
+        raise ValueError("tau must hold finite counts, none negative, that add up to at least 1")
+    return counts
