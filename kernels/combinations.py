@@ -3,11 +3,10 @@
 With Q an orthonormal basis, the squared distance is ||x||^2 - ||Q'x||^2. Each lane of a vector serves one
 combination, so projecting needs no sum across lanes.
 
-Three arrays travel through every function. They are flat, since each argument slows a call from Python.
+Two arrays travel through every function. They are few, since each argument slows a call from Python.
 
 - `packed`, from `pack`: the model.
 - `counts`, (2, k) float64: the present tau, and under it the trained tau.
-- `scratch`, from `new_scratch`: working space for one thread, which holds nothing between calls.
 """
 
 from typing import Any
@@ -16,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.kernels.jit import inline, kernel
-from oddwatch.kernels.simd import LANES, REGISTERS, first, fma, fold, least, load, maximum, minimum, splat, store, total
+from oddwatch.kernels.simd import LANES, REGISTERS, first, fma, fold, least, load, maximum, minimum, splat, store, tally, total, where
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -27,7 +26,7 @@ _WIDE = ATOMS * LANES
 
 # `packed` starts with these numbers, and its arrays follow from _HEADER.
 _K, _P, _S, _THRESHOLD, _MU, _MAX_WEIGHT, _REACH, _MEMORY = range(8)
-_HEADER = 16
+_HEADER = _LINE = 16
 
 TAPER = 3.0
 """How steeply the part of an error that weights discount shrinks to nothing as the error nears their reach."""
@@ -36,12 +35,6 @@ TAPER = 3.0
 # the error itself, the error is worked out again from the residual.
 _CANCELLATION = np.float32(200)
 _ZERO, _INFINITY, _LARGEST = np.float32(0), np.float32(np.inf), np.finfo(np.float32).max
-
-
-def _aligned(size: int) -> Floats:
-    """Return zeros that start on a cache line, so that no vector load straddles two."""
-    room = np.zeros(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size]
 
 
 def pack(Q: Floats, threshold: float, mu: float, max_weight: float, reach: float, memory: float) -> Floats:
@@ -53,18 +46,25 @@ def pack(Q: Floats, threshold: float, mu: float, max_weight: float, reach: float
     start = np.pad(np.zeros(k), (0, -k % GROUP), constant_values=_LARGEST)
     header = np.pad([k, p, s, threshold, mu, max_weight, reach, memory], (0, _HEADER - 8))
     parts = [part.ravel() for part in (header, start, tiles, Q.transpose(0, 2, 1))]
-    packed = _aligned(sum(part.size for part in parts))
-    return np.concatenate(parts, out=packed)
+    size = sum(part.size for part in parts)
+    return np.concatenate(parts, out=_aligned(np.empty(size + _LINE, np.float32))[:size])
 
 
-def new_scratch(k: int, p: int) -> Floats:
-    """Return room for tau as float32, the weighted errors of one row, the errors of a tile and a residual."""
-    return _aligned((2 + ROWS) * (k + -k % GROUP) + p)
+@kernel
+def _aligned(room: Floats) -> Floats:
+    """Return `room` from its first cache line on, so that no vector load straddles two."""
+    return room[-np.intp(room.ctypes.data) % (4 * _LINE) // 4 :]
 
 
 @inline
 def _padded(packed: Floats) -> int:
     return (int(packed[_K]) + GROUP - 1) // GROUP * GROUP
+
+
+@kernel
+def _new_scratch(packed: Floats) -> Floats:
+    """Return room for tau as float32, one row's weighted errors, a tile's errors and a residual, in that order."""
+    return _aligned(np.empty((2 + ROWS) * _padded(packed) + int(packed[_P]) + _LINE, np.float32))
 
 
 @inline
@@ -152,6 +152,8 @@ def _tile_errors(X: Floats, row: int, count: int, packed: Floats, scratch: Float
 def _begin(packed: Floats, counts: Doubles, scratch: Floats) -> tuple[float, float]:
     """Copy tau into `scratch`. Return its sum, and the sum at which it fades."""
     seen = trained = 0.0
+    for i in range(counts.shape[1], _padded(packed)):
+        scratch[i] = 0
     for i in range(counts.shape[1]):
         scratch[i] = counts[0, i]
         seen += counts[0, i]
@@ -175,27 +177,30 @@ def _weigh_row(
         lowest = minimum(weighted, lowest)
     best = least(lowest)
     if update and best <= packed[_MU]:
-        winner = 0
+        # The next row waits for tau in `scratch`, so that is counted in vectors, without looking for the winner.
+        winner = ties = 0
         for i in range(width - LANES, -1, -LANES):
-            lane = first(load(scratch, width + i, LANES) <= best)
-            winner = i + lane if lane < LANES else winner
-        counts[0, winner] += 1.0
-        scratch[winner] = counts[0, winner]
+            wins, tau = load(scratch, width + i, LANES) <= best, load(scratch, i, LANES)
+            store(scratch, i, where(wins, tau + np.float32(1), tau))
+            winner = i + first(wins) if tally(wins) else winner
+            ties += tally(wins)
+        counts[0, np.uintp(winner)] += 1.0
         seen += 1.0
         if seen >= limit:
             for i in range(counts.shape[1]):
                 counts[0, i] = 0.5 * (counts[0, i] + counts[1, i])
+        if seen >= limit or ties > 1:
             seen = _begin(packed, counts, scratch)[0]
     return max(best, _ZERO), seen
 
 
 @kernel
-def score_rows(X: Floats, count: int, packed: Floats, counts: Doubles, scratch: Floats, update: bool, out: Floats) -> None:
+def score_rows(X: Floats, count: int, packed: Floats, counts: Doubles, update: bool, out: Floats) -> None:
     """Score the first `count` rows of C-contiguous X (n, p) into `out`, in order. Other kernels may call this.
 
     A row that is not finite scores infinity and teaches nothing.
     """
-    width = _padded(packed)
+    width, scratch = _padded(packed), _new_scratch(packed)
     seen, limit = _begin(packed, counts, scratch)
     for row in range(0, count, ROWS):
         _tile_errors(X, row, count, packed, scratch)
@@ -204,9 +209,9 @@ def score_rows(X: Floats, count: int, packed: Floats, counts: Doubles, scratch: 
 
 
 @kernel
-def error_rows(X: Floats, packed: Floats, scratch: Floats, out: Floats) -> None:
+def error_rows(X: Floats, packed: Floats, out: Floats) -> None:
     """Fill `out` (n, k) with the unweighted errors of X (n, p)."""
-    width = _padded(packed)
+    width, scratch = _padded(packed), _new_scratch(packed)
     for row in range(0, len(X), ROWS):
         _tile_errors(X, row, len(X), packed, scratch)
         for r in range(min(ROWS, len(X) - row)):
@@ -215,9 +220,9 @@ def error_rows(X: Floats, packed: Floats, scratch: Floats, out: Floats) -> None:
 
 
 @kernel
-def weigh_rows(errors: Floats, packed: Floats, counts: Doubles, scratch: Floats, update: bool, out: Floats) -> None:
+def weigh_rows(errors: Floats, packed: Floats, counts: Doubles, update: bool, out: Floats) -> None:
     """Do as `score_rows` does, from unweighted errors (n, k)."""
-    width = _padded(packed)
+    width, scratch = _padded(packed), _new_scratch(packed)
     seen, limit = _begin(packed, counts, scratch)
     for row in range(len(errors)):
         for i in range(width):

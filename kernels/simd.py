@@ -210,6 +210,16 @@ def first(_: Any, mask: Any) -> Any:
     return types.intp(mask), build
 
 
+@_operation
+def tally(_: Any, mask: Any) -> Any:
+    """`tally(mask)`: how many lanes are true."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.zext(builder.ctpop(builder.bitcast(values[0], ir.IntType(mask.lanes))), cgutils.intp_t)
+
+    return types.intp(mask), build
+
+
 def _reduction(for_floats: str, for_signed: str, for_unsigned: str) -> Callable[..., Any]:
     def reduce(_: Any, vector: Any) -> Any:
         def build(context: Any, builder: Any, _: Any, values: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddwatch.edge.frames import Doubles, Floats
-from oddwatch.kernels.combinations import error_rows, new_scratch, pack, score_rows, weigh_rows
+from oddwatch.kernels.combinations import error_rows, pack, score_rows, weigh_rows
 
 MAX_WEIGHT, REACH, MEMORY = 0.5, 1.0, 4.0
 _LARGEST = float(np.finfo(np.float32).max)
@@ -18,18 +18,14 @@ _LARGEST = float(np.finfo(np.float32).max)
 class Weights:
     """What one stream has taught a model. Use it from one thread at a time.
 
-    `counts` and `scratch` are the kernels' arguments of those names.
+    `counts` is the kernels' argument of that name.
     """
 
-    __slots__ = ("counts", "model", "scratch")
+    __slots__ = ("counts", "model")
 
     def __init__(self, model: "Combinations", tau: ArrayLike) -> None:
         self.model = model
         self.counts: Doubles = np.stack([_checked_tau(tau, len(model.Q)), model.tau])
-        self.scratch = new_scratch(*model.Q.shape[:2])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Weights, (self.model, self.tau)
 
     @property
     def tau(self) -> Doubles:
@@ -119,7 +115,7 @@ class Combinations:
         rows = _checked_rows(X, self.Q.shape[1])
         weights = state if state is not None and state.model is self else self._checked_state(state)
         out = np.empty(len(rows), np.float32)
-        score_rows(rows, len(rows), self.packed, weights.counts, weights.scratch, state is not None, out)
+        score_rows(rows, len(rows), self.packed, weights.counts, state is not None, out)
         return out
 
     def errors(self, X: ArrayLike) -> Floats:
@@ -127,14 +123,14 @@ class Combinations:
         k, p, _ = self.Q.shape
         rows = _checked_rows(X, p)
         out = np.empty((len(rows), k), np.float32)
-        error_rows(rows, self.packed, new_scratch(k, p), out)
+        error_rows(rows, self.packed, out)
         return out
 
     def weigh(self, errors: ArrayLike, state: Weights | None = None) -> Floats:
         """Finish `score` from unweighted errors (n, k), wherever they were computed."""
         rows, weights = _checked_rows(errors, len(self.Q)), self._checked_state(state)
         out = np.empty(len(rows), np.float32)
-        weigh_rows(rows, self.packed, weights.counts, weights.scratch, state is not None, out)
+        weigh_rows(rows, self.packed, weights.counts, state is not None, out)
         return out
 
     def residual(self, x: ArrayLike) -> Floats:
@@ -143,9 +139,13 @@ class Combinations:
         nearest: Floats = residuals[np.square(residuals).sum(axis=1).argmin()]
         return nearest
 
+    @cached_property
+    def _trained(self) -> Weights:
+        return self.new_state()
+
     def _checked_state(self, state: Weights | None) -> Weights:
         if state is None:
-            return self.new_state()
+            return self._trained
         if state.model is not self and not np.array_equal(state.model.Q, self.Q):
             raise ValueError("this state belongs to another model; make one with new_state()")
         return state

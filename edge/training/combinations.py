@@ -14,7 +14,7 @@ from oddwatch.edge.motion.combinations import MAX_WEIGHT, MEMORY, REACH, Combina
 _SAMPLE = 4096  # A basis is fitted to at most this many rows; its members are then counted among all.
 _STARTS, _START_SAMPLE = 12, 768  # Each round tries this many starts, on this many rows.
 _CHUNK = 16384
-_LAMBDA_QUANTILE, _MU_QUANTILE = 0.9, 0.95
+_LAMBDA_QUANTILE, _MU_QUANTILE = 0.95, 0.95
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Recipe:
     mu: float | None = None
     contamination: float = 0.01
     coverage: float = 0.995
-    min_share: float = 0.001
+    min_share: float = 0.0005
     solver: Literal["eigen", "gradient"] = "eigen"
     step: float = 1e-4
     max_steps: int = 100
