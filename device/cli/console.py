@@ -1,0 +1,77 @@
+"""What commands show: tables on stdout, and errors, logs and progress on stderr."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+_OPTION_NAME = re.compile(r"^(--[\w-]+=|-\w)")
+_BARE_ADDRESS = re.compile(r"\w+://[\w.-]*(:\d+)?/?")
+
+
+def print_table(rows: Mapping[str, object]) -> None:
+    """Print names and values in two columns."""
+    width = max(map(len, rows))
+    for name, value in rows.items():
+        print(f"{name:<{width}}  {value}")
+
+
+def complain(message: str, arguments: Sequence[str]) -> None:
+    """Print an error as one line, without any argument that may be a URL with a password.
+
+    A URL typed in the wrong place comes back in messages about paths and options, in several spellings.
+    """
+    from oddwatch.device.urls import looks_like_url
+
+    for argument in sorted(arguments, key=len, reverse=True):
+        value = _OPTION_NAME.sub("", argument)
+        if looks_like_url(value) and not (_BARE_ADDRESS.fullmatch(value) or os.path.exists(value)):
+            for spelling in (value, repr(value)[1:-1], str(Path(value))):
+                message = message.replace(spelling, "<URL>")
+    line = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in message)
+    print(f"oddwatch: {line}", file=sys.stderr)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # `sys.stderr` is looked up each time, since a progress bar replaces it to keep lines above itself.
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def show_logs() -> Iterator[None]:
+    """Send the package's log to stderr."""
+    log, handler = logging.getLogger("oddwatch"), _Handler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield `progress(stage, done, total)`, which draws only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn
+
+    with Progress(
+        SpinnerColumn(),
+        *Progress.get_default_columns(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not sys.stderr.isatty(),
+    ) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def progress(stage: str, done: int, total: int) -> None:
+            if stage != bar.tasks[0].description:
+                bar.reset(task, description=stage)
+            bar.update(task, completed=done, total=total)
+
+        yield progress

@@ -1,0 +1,70 @@
+"""Commands that make and describe bundles."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oddwatch.device.cli.arguments import AsJson, Model, Videos
+from oddwatch.device.cli.console import print_table, progress_bar
+
+
+def train(
+    videos: Videos,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The .npz file to write.")],
+    false_alarms_per_day: Annotated[
+        float, typer.Option(metavar="N", help="How many events a day of ordinary footage may give.")
+    ] = 5.0,
+) -> None:
+    """Learn what is normal from one camera's ordinary footage.
+
+    Example: oddwatch train recordings/yard -o yard.npz
+    """
+    if not 0 < false_alarms_per_day < math.inf:
+        raise typer.BadParameter("give a number above 0.", param_hint="--false-alarms-per-day")
+    from oddwatch.device.footage import find_clips
+    from oddwatch.device.workers import ClipMap
+    from oddwatch.export.bundles import check_destination, save
+
+    check_destination(output)
+    clips = find_clips(videos)
+    with progress_bar() as progress:
+        from oddwatch.edge.training import camera
+
+        trained = camera.train(
+            clips, false_alarms_per_day=false_alarms_per_day, map=ClipMap(clips), progress=progress
+        )
+    save(trained.bundle, output)
+    print(*trained.notes, f"Wrote {output}, model {trained.bundle.hash[:8]}.", sep="\n")
+
+
+def inspect(model: Model, as_json: AsJson = False) -> None:
+    """Check a bundle and list what it holds.
+
+    Example: oddwatch inspect yard.npz
+    """
+    from oddwatch.edge.flatten import flatten
+    from oddwatch.export.bundles import VERSION, load
+
+    bundle = load(model)
+    parts, arrays = flatten(bundle)
+    facts = {"hash": bundle.hash, "format_version": VERSION, **parts}
+    if as_json:
+        layout = {name: {"dtype": str(array.dtype), "shape": array.shape} for name, array in arrays.items()}
+        print(json.dumps({**facts, "arrays": layout}))
+        return
+    rows = {name: value for name, value in _leaves(facts) if value not in arrays}
+    print_table(rows | {name: f"{array.dtype} {array.shape}" for name, array in arrays.items()})
+
+
+def _leaves(value: object, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _leaves(item, f"{path}/{name}".lstrip("/"))
+    else:
+        yield path, f"{value:.6g}" if isinstance(value, float) else str(value)

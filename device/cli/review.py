@@ -1,0 +1,118 @@
+"""Commands that score recorded footage."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oddwatch.device.cli.arguments import AsJson, Continuous, FrozenWeights, Model, Videos
+from oddwatch.device.cli.console import print_table, progress_bar
+
+if TYPE_CHECKING:
+    from oddwatch.device.footage import VideoClip
+    from oddwatch.device.scan import ScannedClip
+    from oddwatch.edge.bundle import Bundle
+
+
+def scan(
+    model: Model,
+    videos: Videos,
+    scores: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Write every frame's score to this file.")
+    ] = None,
+    continuous: Continuous = False,
+    frozen_weights: FrozenWeights = False,
+) -> None:
+    """Print the events in recorded footage as JSON Lines.
+
+    Example: oddwatch scan yard.npz recordings/monday --scores monday.csv
+    """
+    # `--scores *.mp4`, with the name forgotten, must not replace a recording.
+    if scores and scores.is_file() and scores.suffix.lower() != ".csv":
+        raise typer.BadParameter(f"{scores} exists and is no .csv; give another name.", param_hint="--scores")
+    from oddwatch.device.footage import find_clips
+    from oddwatch.device.messages import to_json
+    from oddwatch.device.scan import SCORES_HEADER, repeatable_numbering
+    from oddwatch.export import load
+    from oddwatch.export.atomic import replacing
+
+    bundle, clips = load(model), find_clips(videos)
+    numbering = repeatable_numbering(bundle, clips)
+    with replacing(scores) if scores else nullcontext() as table:
+        if table:
+            table.write(SCORES_HEADER)
+        for scanned in _scan_with_progress(bundle, clips, continuous, frozen_weights):
+            for message in scanned.messages(numbering):
+                print(to_json(message), flush=True)
+            if table:
+                table.write(scanned.score_rows())
+
+
+def evaluate(
+    model: Model,
+    videos: Videos,
+    labels: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="LABELS.csv", help="Rows of clip,first_frame,last_frame. Without it, all is normal."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+    continuous: Continuous = False,
+    frozen_weights: FrozenWeights = False,
+) -> None:
+    """Compare scores and events with labels.
+
+    Example: oddwatch evaluate yard.npz recordings/staged --labels staged.csv
+    """
+    from oddwatch.device.footage import find_clips
+    from oddwatch.device.labels import labelled_recording, read_labels
+    from oddwatch.edge.training import evaluation
+    from oddwatch.export import load
+
+    bundle, clips = load(model), find_clips(videos)
+    truth = read_labels(labels, [clip.name for clip in clips]) if labels else [[] for _ in clips]
+    pairs = zip(_scan_with_progress(bundle, clips, continuous, frozen_weights), truth, strict=True)
+    recordings = [labelled_recording(pairs)] if continuous else [labelled_recording([pair]) for pair in pairs]
+    figures = evaluation.evaluate(recordings)
+    if as_json:
+        print(json.dumps({"model": bundle.hash[:8], "clips": len(clips), **asdict(figures)}))
+        return
+    print_table(
+        {
+            "Clips": len(clips),
+            "Frames": f"{figures.frames}, of which {figures.anomalous_frames} are labelled anomalous",
+            "Frame AUC": _shown(figures.frame_auc, "{:.3f}"),
+            "Equal error rate": _shown(figures.equal_error_rate, "{:.1%}"),
+            "Events caught": f"{figures.events_caught} of {figures.intervals} labelled",
+            "False events": f"{figures.false_events} of {figures.events} raised",
+            "Time in alarm": _shown(figures.time_in_alarm, "{:.1%} of normal frames"),
+            "Health ok": f"{figures.health_ok:.1%} of frames",
+        }
+    )
+
+
+def _shown(figure: float | None, form: str) -> str:
+    return "n/a" if figure is None else form.format(figure)
+
+
+def _scan_with_progress(
+    bundle: Bundle, clips: Sequence[VideoClip], continuous: bool, frozen_weights: bool
+) -> Iterator[ScannedClip]:
+    from oddwatch.device.scan import scan
+    from oddwatch.device.workers import ClipMap
+    from oddwatch.edge import Settings
+
+    settings = Settings(online=not frozen_weights)
+    with progress_bar() as progress:
+        progress("Scanning", 0, len(clips))
+        outcomes = scan(bundle, clips, settings, continuous=continuous, map=ClipMap(clips))
+        for done, scanned in enumerate(outcomes, 1):
+            progress("Scanning", done, len(clips))
+            yield scanned

@@ -1,0 +1,68 @@
+"""`oddwatch demo`: draw, train, detect, publish."""
+
+import json
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from oddwatch.device.demo.scenes import ODDITIES, ordinary_clips, staged_clip
+from oddwatch.device.encode import write_video
+from oddwatch.device.footage import find_clips
+from oddwatch.device.messages import Message, Messages, to_json
+from oddwatch.device.scan import scan
+from oddwatch.edge import Settings
+from oddwatch.edge.training.camera import train
+from oddwatch.export import load, save
+
+_DEVICE, _CAMERA = "demo", "street"
+
+
+def show(progress: Callable[[str, int, int], None]) -> None:
+    """Run the demo, telling its story on stdout."""
+    with TemporaryDirectory(prefix="oddwatch-demo-") as folder:
+        model, video = Path(folder, "street.npz"), Path(folder, "staged.mp4")
+        print("Learning from a drawn street where people walk by. The first run also compiles the kernels.")
+        save(train(ordinary_clips(), progress=progress).bundle, model)
+
+        print("\nPlaying a new clip, with other walkers and:")
+        for description, actor in ODDITIES:
+            print(f"  {actor.start_s:4.1f} to {actor.end_s:4.1f} s  {description}")
+        progress("Playing", 0, 1)
+        street = staged_clip()
+        write_video(video, street.pictures(), street.fps)
+        bundle = load(model)
+        (scanned,) = scan(bundle, find_clips([video]), Settings())
+
+    numbering = Messages(bundle.hash, device=_DEVICE, camera=_CAMERA)
+    events = [message for message in scanned.messages(numbering) if message["type"] != "health"]
+    if find_spec("amqtt"):
+        events = _through_broker(events)
+    else:
+        print("\nEvents (with the `demo` extra installed, they pass through an MQTT broker):")
+    for event in events:
+        print(
+            f"  {event['time']:4.1f} s  {event['type']:<6}  top score {event['top_score']:5.1f}  "
+            f"box {event['box']}  {event['reason']}".rstrip()
+        )
+    if events:
+        print(f"\nThe last message in full:\n{to_json(events[-1])}")
+    print("\nNext, with your own camera:  oddwatch train RECORDINGS -o yard.npz")
+
+
+def _through_broker(events: list[Message]) -> list[Message]:
+    """Publish as `run` does, and return what a subscriber received."""
+    from oddwatch.device.demo.broker import HOST, TIMEOUT_S, embedded_broker, subscription
+    from oddwatch.device.mqtt import Publisher, parse_broker
+
+    topic = f"oddwatch/{_DEVICE}/{_CAMERA}/events"
+    with embedded_broker() as port, subscription(port, topic) as inbox:
+        broker = parse_broker(f"mqtt://{HOST}:{port}")
+        publisher = Publisher(broker, f"oddwatch/{_DEVICE}/status")
+        publisher.start()
+        for event in events:
+            publisher.publish(topic, to_json(event))
+        received = [json.loads(inbox.get(timeout=TIMEOUT_S).payload) for _ in events]
+        publisher.close(give_up=lambda: not publisher.connected)
+    print(f"\nEvents, as received from the embedded broker at {broker} on {topic}:")
+    return received
