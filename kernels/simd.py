@@ -12,6 +12,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba.core import cgutils, config, types
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic, models, overload, register_model
 
 
@@ -30,7 +31,7 @@ LANES, REGISTERS = _target()
 _INDEX = ir.IntType(32)
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     """The Numba type of `lanes` numbers held in registers."""
 
     def __init__(self, element: Any, lanes: int) -> None:
@@ -104,7 +105,9 @@ def patch(_: Any, array: Any, offset: Any, stride: Any, side: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         starts = [builder.add(values[1], builder.mul(values[2], values[2].type(y))) for y in range(length)]
-        rows = [builder.load(_address(context, builder, array, values[0], at, length), align=1) for at in starts]
+        rows = [
+            builder.load(_address(context, builder, array, values[0], at, length), align=1) for at in starts
+        ]
         while len(rows) > 1:
             both = range(2 * rows[0].type.count)
             rows = [_pick(builder, *pair, both) for pair in zip(rows[::2], rows[1::2], strict=True)]
@@ -118,7 +121,9 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """`store(array, offset, vector)`: write consecutive elements of the array's own type."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, values[0], values[1], vector.lanes), align=1)
+        builder.store(
+            values[2], _address(context, builder, array, values[0], values[1], vector.lanes), align=1
+        )
 
     return (types.void(array, types.intp, vector), build) if array.dtype == vector.element else None
 
@@ -126,7 +131,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 @_operation
 def splat(_: Any, scalar: Any, lanes: Any) -> Any:
     """`splat(scalar, lanes)`: the scalar in every lane."""
-    vector = Vector(types.unliteral(scalar), lanes.literal_value)
+    vector = Vector(unliteral(scalar), lanes.literal_value)
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return _widen(context, builder, values[0], scalar, vector)
@@ -170,7 +175,10 @@ def fold(_: Any, vector: Any, lanes: Any) -> Any:
     length = lanes.literal_value
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        runs = [_pick(builder, values[0], values[0], range(at, at + length)) for at in range(0, vector.lanes, length)]
+        runs = [
+            _pick(builder, values[0], values[0], range(at, at + length))
+            for at in range(0, vector.lanes, length)
+        ]
         return functools.reduce(builder.fadd, runs)
 
     return Vector(vector.element, length)(vector, lanes), build
@@ -211,13 +219,13 @@ def first(_: Any, mask: Any) -> Any:
 
 
 @_operation
-def tally(_: Any, mask: Any) -> Any:
-    """`tally(mask)`: how many lanes are true."""
+def bits(_: Any, mask: Any) -> Any:
+    """`bits(mask)`: a uint64 whose bit i is lane i."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.zext(builder.ctpop(builder.bitcast(values[0], ir.IntType(mask.lanes))), cgutils.intp_t)
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
-    return types.intp(mask), build
+    return types.uint64(mask), build
 
 
 def _reduction(for_floats: str, for_signed: str, for_unsigned: str) -> Callable[..., Any]:
@@ -272,7 +280,9 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 
 
 def _extreme(symbol: str) -> Callable[..., Any]:
-    return _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, a, b, symbol), a, b))
+    return _lanewise(
+        lambda builder, vector, a, b: builder.select(_compare(builder, vector, a, b, symbol), a, b)
+    )
 
 
 minimum = _extreme("<")

@@ -63,7 +63,7 @@ class Combinations:
     reach: float | None = REACH
     """Weights leave alone every error above this many thresholds. With None they discount all."""
     memory: float | None = MEMORY
-    """Counts learned online are halved on reaching this many times the trained ones. With None they never are."""
+    """Counts learned online are halved at this many times the trained ones. With None they never fade."""
 
     def __post_init__(self) -> None:
         H, Q = np.array(self.H, np.float32, order="C"), np.array(self.Q, np.float32, order="C")
@@ -73,7 +73,7 @@ class Combinations:
             raise ValueError("Q must be finite, with orthonormal columns")
         if not np.allclose(H, _residual_maps(Q), atol=1e-4):
             raise ValueError("H must be finite and equal Q Q' - I")
-        for name, array in {"H": H, "Q": Q, "tau": _checked_tau(self.tau, len(Q))}.items():
+        for name, array in ("H", H), ("Q", Q), ("tau", _checked_tau(self.tau, len(Q))):
             array.flags.writeable = False
             object.__setattr__(self, name, array)
         for name in ("threshold", "mu", "max_weight", "reach", "memory"):
@@ -94,7 +94,9 @@ class Combinations:
     def from_bases(cls, S: ArrayLike, tau: ArrayLike, threshold: float, mu: float, **weighting: Any) -> Self:
         """Make a model from bases (k, p, s) with independent columns, which need not be orthonormal."""
         Q = np.linalg.qr(np.asarray(S, np.float64)).Q
-        return cls(_residual_maps(Q), Q.astype(np.float32), np.asarray(tau, np.float64), threshold, mu, **weighting)
+        return cls(
+            _residual_maps(Q), Q.astype(np.float32), np.asarray(tau, np.float64), threshold, mu, **weighting
+        )
 
     @cached_property
     def packed(self) -> Floats:
@@ -108,7 +110,7 @@ class Combinations:
         return Weights(self, self.tau if tau is None else tau)
 
     def score(self, X: ArrayLike, state: Weights | None = None) -> Floats:
-        """Return the least weighted error of each row of X (n, p), updating `state` row by row if it is given.
+        """Return the least weighted error of each row of X (n, p), updating any `state` row by row.
 
         A row that is not finite scores infinity and teaches nothing.
         """
@@ -134,7 +136,7 @@ class Combinations:
         return out
 
     def residual(self, x: ArrayLike) -> Floats:
-        """Return the part of one sample (p,) that its nearest combination leaves: positive where it has too much."""
+        """Return what its nearest combination leaves of one sample (p,): positive where it has too much."""
         residuals: Floats = -(self.H @ _checked_rows(np.asarray(x)[None], self.Q.shape[1])[0])
         nearest: Floats = residuals[np.square(residuals).sum(axis=1).argmin()]
         return nearest

@@ -28,7 +28,7 @@ class Recipe:
     mu: float | None = None
     contamination: float = 0.01
     coverage: float = 0.995
-    min_share: float = 0.0005
+    min_share: float = 0.001
     solver: Literal["eigen", "gradient"] = "eigen"
     step: float = 1e-4
     max_steps: int = 100
@@ -77,14 +77,18 @@ def learn(X: ArrayLike, recipe: Recipe) -> tuple[Combinations, float]:
     # Under a finite reach, weights carry no error across the threshold, so it is set without them.
     weight = recipe.max_weight if recipe.reach is None else 0
     model = Combinations.from_bases(bases, tau, lam, 0, max_weight=weight, reach=None)
-    high, ordinary = np.quantile(model.score(rows).astype(np.float64), [1 - recipe.contamination, _MU_QUANTILE])
+    high, ordinary = np.quantile(
+        model.score(rows).astype(np.float64), [1 - recipe.contamination, _MU_QUANTILE]
+    )
     threshold = max(high, rounding) if recipe.threshold is None else recipe.threshold
     mu = min(max(ordinary, rounding / 2), 0.9 * threshold) if recipe.mu is None else recipe.mu
     weighting: dict[str, Any] = {name: getattr(recipe, name) for name in ("max_weight", "reach", "memory")}
     return replace(model, threshold=threshold, mu=mu, **weighting), lam
 
 
-def _rounds(X: Floats, lam: float, recipe: Recipe, rng: np.random.Generator) -> tuple[list[Floats], list[int]]:
+def _rounds(
+    X: Floats, lam: float, recipe: Recipe, rng: np.random.Generator
+) -> tuple[list[Floats], list[int]]:
     """Return each round's basis and member count."""
     left = np.arange(len(X))
     # Any n_atoms samples fit a basis exactly, so that few show no pattern.
@@ -116,28 +120,35 @@ def _alternate(X: Floats, basis: Floats, lam: float, recipe: Recipe) -> Floats:
         if gain <= before * (1 + recipe.tol):
             break
         before = gain
-        scatter = (members.T @ members).astype(np.float64)
         if recipe.solver == "eigen":
-            basis = np.linalg.eigh(scatter).eigenvectors[:, ::-1][:, : basis.shape[1]].astype(np.float32)
+            basis = _principal(members, recipe.n_atoms)
         else:
             # With beta = S'x, the gradient of sum ||x - S beta||^2 is 2 (S beta beta' - x beta').
-            pull = scatter @ basis
+            pull = (members.T @ (members @ basis)).astype(np.float64)
             curvature = basis.T @ pull
             step = 1 / max(1 / recipe.step, 2 * np.trace(curvature))  # A longer step would diverge.
             basis = np.linalg.qr(basis - 2 * step * (basis @ curvature - pull)).Q.astype(np.float32)
     return basis
 
 
+def _principal(X: Floats, n_atoms: int) -> Floats:
+    """Return the basis (p, s) with the least total error: the top eigenvectors of X'X."""
+    eigenvectors = np.linalg.eigh((X.T @ X).astype(np.float64)).eigenvectors
+    return eigenvectors[:, ::-1][:, :n_atoms].astype(np.float32)
+
+
 def _best_start(X: Floats, lam: float, n_atoms: int, rng: np.random.Generator) -> Floats:
     """Return, of several bases, the one that does most for the objective."""
-    bases = _local_bases(X, _STARTS, n_atoms, rng)
+    # One start suits samples that are all alike, and one is sure of a member however unlike they are.
+    plain = [_principal(X, n_atoms), _principal(X[:n_atoms], n_atoms)]
+    bases = np.concatenate([plain, _local_bases(X, _STARTS - len(plain), n_atoms, rng)])
     bases = _refit(X, bases, _errors(X, bases) < lam)
     best: Floats = bases[np.maximum(lam - _errors(X, bases), 0).sum(axis=1).argmax()]
     return best
 
 
 def _choose_lambda(X: Floats, recipe: Recipe, rng: np.random.Generator) -> float:
-    """Return the error within which a quick clustering into subspaces holds most samples that it has not seen."""
+    """Return the error within which a quick clustering into subspaces holds most unseen samples."""
     sample = X[rng.choice(len(X), min(len(X), 2 * _SAMPLE), replace=False)]
     seen, unseen = sample[: (len(sample) + 1) // 2], sample[len(sample) // 2 :]
     count = max(1, min(recipe.max_combinations, len(seen) // (10 * recipe.n_atoms)))

@@ -24,8 +24,8 @@ class SparseCombinations(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         mu: The highest score that updates the online weights. None chooses it from the data, under T.
         contamination: The share of training samples that a chosen T calls outliers.
         coverage: Rounds stop once this share of the samples is covered.
-        min_share: Rounds stop at one that gathers less than this share of the samples, or at most 2 s of them.
-            With 0, any member will do.
+        min_share: Rounds stop at one that gathers less than this share of the samples, or no more than
+            2 * n_atoms of them. With 0, any member will do.
         solver: "eigen" refits a basis exactly, and "gradient" by the published projected gradient step.
         step: The gradient's step, shortened where it would diverge.
         max_steps: The cap on refits in one round.

@@ -1,0 +1,86 @@
+"""Each vector operation against NumPy."""
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from oddwatch.kernels import simd
+from oddwatch.kernels.simd import load, store
+
+N = 16
+
+
+def numbers(dtype):
+    values = np.random.default_rng(0).uniform(-100, 100, (2, N))
+    values[1, 3] = values[0, 3]
+    return values.astype(dtype) if dtype == np.float32 else values.astype(np.int64).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, np.uint8])
+def test_arithmetic_comparisons_and_reductions(dtype):
+    @numba.njit
+    def run(values, out):
+        a, b = load(values, 0, N), load(values, N, N)
+        results = (a + b, 3 - a, a * b, simd.minimum(a, b), simd.maximum(a, 5), simd.where(a < b, a, 7))
+        for i in range(6):
+            store(out, i * N, results[i])
+        return simd.total(a), simd.least(a), simd.bits(a <= b), simd.bits(a > b)
+
+    a, b = values = numbers(dtype)
+    out = np.empty((6, N), dtype)
+    total, least, at_most, above = run(values, out)
+    assert_array_equal(out, [a + b, 3 - a, a * b, np.minimum(a, b), np.maximum(a, 5), np.where(a < b, a, 7)])
+    assert total == pytest.approx(a.sum(dtype=dtype), abs=1e-3)
+    assert (least, at_most, above) == (a.min(), (a <= b) @ 2 ** np.arange(N), (a > b) @ 2 ** np.arange(N))
+
+
+def test_float_operations():
+    @numba.njit
+    def run(values, out):
+        a, b = load(values, 0, N), load(values, N, N)
+        store(out, 0, simd.fma(2, a, b))
+        store(out, N, a / b)
+        store(out, 2 * N, simd.fold(load(values, 0, 32), N))
+        store(out, 3 * N, simd.splat(values[0, 1], N))
+        store(out, 4 * N, simd.convert(simd.convert(a, np.int16), np.float32))
+        return simd.first(a > b), simd.first(a > 1000)
+
+    a, b = values = numbers(np.float32)
+    out = np.empty((5, N), np.float32)
+    assert run(values, out) == (np.argmax(a > b), N)
+    assert_allclose(out, [2 * a + b, a / b, a + b, np.full(N, a[1]), np.trunc(a)], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.uint8])
+def test_shifts_and_widening_keep_the_sign(dtype):
+    @numba.njit
+    def run(values, out):
+        a = load(values, 0, N)
+        store(out, 0, simd.convert(a >> 2, np.int32))
+        store(out, N, simd.convert(a << 1, np.int32))
+        store(out, 2 * N, simd.convert(simd.convert(a, np.int8), np.int32))
+
+    a, out = numbers(dtype)[0], np.empty((3, N), np.int32)
+    run(a, out)
+    assert_array_equal(out, [a >> 2, a << 1, a.astype(np.int8)])
+
+
+def test_patches_and_strides_touch_only_their_elements():
+    @numba.njit
+    def run(picture, out):
+        square = simd.patch(picture, 12, 10, 4)
+        store(out, 1, square)
+        store(out, 17, simd.every(square, 1, 2))
+
+    picture, out = np.arange(60, dtype=np.uint8).reshape(6, 10), np.zeros(26, np.uint8)
+    run(picture, out)
+    square = picture[1:5, 2:6].ravel()
+    assert_array_equal(out, [0, *square, *square[1::2], 0])
+
+
+def test_a_store_of_the_wrong_type_does_not_compile():
+    with pytest.raises(numba.TypingError):
+        numba.njit(lambda a, out: store(out, 0, load(a, 0, N)))(
+            np.zeros(N, np.float32), np.zeros(N, np.uint8)
+        )
