@@ -1,7 +1,12 @@
 """What the pipeline reports. Times are stream times, and places are in the source's pixels."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+import numpy as np
+
+from oddwatch.edge.frames import Floats
 
 Kind = Literal["motion", "change", "trajectory", "action"]
 Health = Literal["starting", "ok", "offline", "frozen", "blocked", "moved"]
@@ -31,6 +36,15 @@ class Event:
     interrupted: bool = False
 
 
+class Explanation(NamedTuple):
+    """What lies behind a frame's score."""
+
+    scores: Mapping[Kind, float]
+    """Each detector's score; the frame's is the highest."""
+    heat: Floats
+    """(rows, columns) how strange each part of the view is, on the scale of the scores."""
+
+
 class Result(NamedTuple):
     """The outcome of one frame."""
 
@@ -42,3 +56,5 @@ class Result(NamedTuple):
     """False for a frame that was passed over, which repeats the last score."""
     box: Box | None = None
     """Where the strangest thing is, while an incident is open."""
+    explain: Callable[[], Explanation] = lambda: Explanation({}, np.zeros((1, 1), np.float32))
+    """Call it before the pipeline's next step."""

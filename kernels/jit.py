@@ -16,6 +16,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
+def kernel_for(*arguments: Any) -> Callable[[Function], Function]:
+    """Like `kernel`, but compiled once for these Numba types, to which callers' arrays are converted."""
+    return cast(Callable[[Function], Function], numba.njit(arguments, cache=True, **_OPTIONS))
+
+
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers.
 

@@ -1,0 +1,50 @@
+"""Judges how things move."""
+
+import numpy as np
+
+from oddwatch.edge.alarms import Finding
+from oddwatch.edge.frames import Floats
+from oddwatch.edge.motion.combinations import Combinations, Weights
+from oddwatch.edge.motion.features import Blocks, reason
+from oddwatch.edge.motion.model import Habits
+from oddwatch.edge.results import Kind
+from oddwatch.edge.scene import Scene
+from oddwatch.kernels.blocks import warm
+from oddwatch.kernels.flow import CELL
+from oddwatch.kernels.regions import hottest
+
+_BLOCK_STEP = 2 * CELL
+
+
+class MotionDetector:
+    """Scores moving blocks with sparse combinations, and averages the errors at each place."""
+
+    kind: Kind = "motion"
+
+    def __init__(self, model: Combinations, habits: Habits, level: float, weights: Weights | None) -> None:
+        self.level, self._model, self._weights = level, model, weights
+        self._cells = habits.speed.shape
+        self._blocks = Blocks(habits)
+        self._heat = np.zeros(self._blocks.shape, np.float32)
+        self._errors = self._none = np.zeros(0, np.float32)
+        self._reason = ""
+
+    def score(self, scene: Scene) -> float:
+        blocks = self._blocks
+        count = blocks.describe(scene.flow.cells, scene.trails, scene.moving) if scene.moving else 0
+        self._errors = self._model.score(blocks.X[:count], self._weights) if count else self._none
+        return warm(self._heat, blocks.index, self._errors, count, scene.interval_s)
+
+    def finding(self) -> Finding:
+        if len(self._errors):
+            self._reason = reason(self._model.residual(self._blocks.X[self._errors.argmax()]))
+        # Block i is centred on pixel i * _BLOCK_STEP, and reaches one step each way.
+        left, top, right, bottom = (_BLOCK_STEP * edge for edge in hottest(self._heat, 0.4))
+        return Finding((left - _BLOCK_STEP, top - _BLOCK_STEP, right, bottom), self._reason)
+
+    def heat(self) -> Floats:
+        rows, columns = self._cells
+        return self._heat.repeat(2, axis=0).repeat(2, axis=1)[1 : rows + 1, 1 : columns + 1]
+
+    def forget(self) -> None:
+        self._heat[:] = 0

@@ -1,0 +1,38 @@
+"""The samples that sparse combinations learn and judge."""
+
+import numpy as np
+
+from oddwatch.edge.frames import Floats
+from oddwatch.edge.motion.model import Habits
+from oddwatch.kernels.blocks import AGAINST, ASTRAY, DIRECTIONS, FEATURES, SPEED_STEP, SPEEDS, describe
+from oddwatch.kernels.trails import Cells
+
+_USUAL_BANDS = int(1 / SPEED_STEP)
+
+
+class Blocks:
+    """Describes the moving blocks of one frame at a time, in arrays that it reuses."""
+
+    def __init__(self, habits: Habits) -> None:
+        self._place = habits.place
+        rows, columns = habits.speed.shape
+        self.shape = ((rows + 1) // 2 + 1, (columns + 1) // 2 + 1)
+        self._slots = np.zeros(self.shape, np.int32)
+        self.index = np.zeros(self._slots.size, np.int32)
+        self.X = np.zeros((self._slots.size, FEATURES), np.float32)
+
+    def describe(self, cells: Cells, trails: Floats, count: int) -> int:
+        """Fill the first rows of `X` and `index` from the first `count` moving cells; return how many."""
+        return describe(cells, trails, count, self._place, self._slots, self.index, self.X)
+
+
+def reason(residual: Floats) -> str:
+    """Name the bands in which a sample has most that the model cannot account for."""
+    excess = np.square(np.maximum(residual, 0)).reshape(-1, DIRECTIONS).sum(axis=1)
+    causes = {
+        "unusual movement here": excess[:_USUAL_BANDS].sum(),
+        "faster than usual here": excess[_USUAL_BANDS:SPEEDS].sum(),
+        "against the usual direction here": excess[AGAINST],
+        "movement where there is rarely any": excess[ASTRAY],
+    }
+    return max(causes, key=lambda cause: causes[cause])

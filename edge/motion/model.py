@@ -1,0 +1,49 @@
+"""The motion part of a bundle."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oddwatch.edge.alarms import Alarm
+from oddwatch.edge.frames import Floats
+from oddwatch.edge.motion.combinations import Combinations
+from oddwatch.kernels.blocks import DIRECTIONS, FEATURES, SPEED_BINS, Place
+
+
+@dataclass(frozen=True, eq=False)
+class Habits:
+    """How things usually move at each cell of a view. `Place` describes the three maps."""
+
+    speed: Floats
+    against: Floats
+    astray: Floats
+    seconds: Floats
+    """(rows, columns, DIRECTIONS + SPEED_BINS) the tally from which the maps are derived."""
+
+    def __post_init__(self) -> None:
+        cells = self.speed.shape
+        expected = [(*cells, DIRECTIONS), cells, (*cells, DIRECTIONS + SPEED_BINS)]
+        if len(cells) != 2 or [self.against.shape, self.astray.shape, self.seconds.shape] != expected:
+            raise ValueError("the maps of usual motion do not share one grid")
+        if not (self.speed > 0).all():
+            raise ValueError("usual speeds must be above 0")
+
+    @property
+    def place(self) -> Place:
+        """The maps as the kernels take them."""
+        return Place(
+            *(np.array(part, np.float32, order="C") for part in (self.speed, self.against, self.astray))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MotionModel:
+    """Sparse combinations, and for a camera's model what its features and scores are measured against."""
+
+    combinations: Combinations = field(metadata={"inline": True})
+    habits: Habits | None = None
+    alarm: Alarm | None = None
+
+    def __post_init__(self) -> None:
+        if self.habits is not None and self.combinations.Q.shape[1] != FEATURES:
+            raise ValueError(f"a camera's combinations must have {FEATURES} features")

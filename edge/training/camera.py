@@ -1,0 +1,96 @@
+"""Trains a camera's bundle: survey the footage, fit, then calibrate on what each fit did not see."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Clip
+from oddwatch.edge.training.calibration import UNCALIBRATED, Replay, replay_part, set_alarm
+from oddwatch.edge.training.folds import FOLDS, Part
+from oddwatch.edge.training.motion import fit_motion
+from oddwatch.edge.training.survey import Survey, merged, survey_part
+from oddwatch.edge.view import FASTEST_HZ, View
+
+Outcome = TypeVar("Outcome")
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+Progress = Callable[[str, int, int], None]
+
+
+class Trained(NamedTuple):
+    """A bundle, and what its owner should know about it."""
+
+    bundle: Bundle
+    notes: tuple[str, ...]
+
+
+def train(
+    clips: Sequence[Clip],
+    *,
+    false_alarms_per_day: float = 5.0,
+    map: Map = map,
+    progress: Progress | None = None,
+) -> Trained:
+    """Learn what is normal in clips of one view. `map` must yield its results in input order."""
+    if not 0 < false_alarms_per_day <= 10_000:
+        raise InputError(
+            f"false alarms a day must be above 0 and at most 10000, not {false_alarms_per_day:g}"
+        )
+    if not clips:
+        raise InputError("there is no footage to learn from; give at least one video")
+
+    def each(stage: str, function: Callable[[Any], Outcome], items: Sequence[Any]) -> Iterator[Outcome]:
+        if progress:
+            progress(stage, 0, len(items))
+        for done, outcome in enumerate(map(function, items), 1):
+            if progress:
+                progress(stage, done, len(items))
+            yield outcome
+
+    view = _choose_view(clips[0])
+    parts = [Part(clip, number, len(clips)) for number, clip in enumerate(clips)]
+    folds = [Survey(view) for _ in range(FOLDS)]
+    for surveys in each("Watching", partial(survey_part, view), parts):
+        for fold, survey in surveys.items():
+            folds[fold].merge(survey)
+
+    without = [merged(view, (survey for survey in folds if survey is not held)) for held in [None, *folds]]
+    bundle, *held_out = each("Learning", _fit, without)
+    replay = Replay(0.0, {})
+    if bundle:
+        replay = reduce(Replay.joined, each("Calibrating", partial(replay_part, held_out), parts))
+    if not (bundle and bundle.motion and replay.seconds):
+        raise InputError(
+            f"too little moves in these {_duration(without[0].seconds)} of footage to learn from; "
+            "give longer footage that shows the usual comings and goings"
+        )
+    least = math.sqrt(bundle.motion.combinations.threshold)
+    alarm = set_alarm(replay.peaks["motion"], replay.seconds, false_alarms_per_day, least)
+    notes = (f"Learned from {_duration(without[0].seconds)} of footage.",)
+    return Trained(replace(bundle, motion=replace(bundle.motion, alarm=alarm)), notes)
+
+
+def _choose_view(clip: Clip) -> View:
+    sizes, times = zip(
+        *((frame.luma.shape, frame.time_s) for frame in islice(clip.frames(), 30)), strict=True
+    )
+    interval_s = float(np.median(np.diff(times))) if len(times) > 1 else 0
+    height, width = sizes[0]
+    return View.for_source(width, height, 1 / interval_s if interval_s > 0 else FASTEST_HZ)
+
+
+def _fit(survey: Survey) -> Bundle | None:
+    motion = fit_motion(survey)
+    return Bundle(survey.view, replace(motion, alarm=UNCALIBRATED)) if motion else None
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"

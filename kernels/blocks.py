@@ -1,0 +1,122 @@
+"""From moving cells to one feature row for each block of them, and from the rows' errors to a heat map.
+
+A block is 4x4 cells, and one starts at every second cell, so each cell lies in four. Block (r, c) covers
+cell rows 2r - 2 to 2r + 1. A row of features is eight bands of eight directions: six for speed as a
+multiple of the usual speed there, one for going against the usual way, one for being off the usual paths.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.trails import Cells, Floats, fade
+
+DIRECTIONS = 8
+SPEEDS = 6
+AGAINST, ASTRAY = SPEEDS, SPEEDS + 1
+FEATURES = (SPEEDS + 2) * DIRECTIONS
+SPEED_STEP = 0.3
+"""Band i is centred on (i + 1) times this share of the usual speed."""
+FASTEST = 3.0
+LEAST_CELLS = 3
+OCTAVE_BINS, SPEED_BINS, SLOWEST = 4, 40, 0.5
+"""Speeds are tallied in quarter octaves from half a pixel a second."""
+HEAT_S = 0.2
+
+
+class Place(NamedTuple):
+    """What is usual at each cell."""
+
+    speed: Floats
+    """(rows, columns) the speed that little exceeds, in pixels a second."""
+    against: Floats
+    """(rows, columns, DIRECTIONS) how unusual each direction is; 0 for ordinary ones."""
+    astray: Floats
+    """(rows, columns) how unusual any motion is."""
+
+
+@inline
+def heading(x: float, y: float) -> tuple[int, int, np.float32]:
+    """Return the two nearest of the directions, clockwise from rightward, and the second one's share."""
+    across, down = abs(x), abs(y)
+    turn = down / across if across > down else 2 - across / max(down, 1e-12)
+    if x < 0:
+        turn = 4 - turn
+    if y < 0:
+        turn = 8 - turn
+    return int(turn) & 7, (int(turn) + 1) & 7, np.float32(turn - int(turn))
+
+
+@kernel
+def tally(cells: Cells, trails: Floats, count: int, interval_s: float, seconds: Floats) -> None:
+    """Add to `seconds` (rows, columns, DIRECTIONS + SPEED_BINS) the time spent in each direction and speed."""
+    for i in range(count):
+        bins, weight = seconds[cells[i, 0], cells[i, 1]], trails[i, 2] ** 2 * interval_s
+        one, other, share = heading(trails[i, 0], trails[i, 1])
+        bins[one] += weight * (1 - share)
+        bins[other] += weight * share
+        speed = max(np.hypot(trails[i, 0], trails[i, 1]), SLOWEST)
+        bins[DIRECTIONS + min(int(np.log2(speed / SLOWEST) * OCTAVE_BINS), SPEED_BINS - 1)] += weight
+
+
+@kernel
+def describe(
+    cells: Cells, trails: Floats, count: int, place: Place, slots: Cells, blocks: Cells, X: Floats
+) -> int:
+    """Fill a row of `X` for each block with enough moving cells, and `blocks` with its flat index.
+
+    `slots` (block rows, block columns) is scratch. Return the number of rows.
+    """
+    width, flat, found = slots.shape[1], slots.reshape(-1), 0
+    flat[:] = 0
+    for i in range(count):
+        corner = cells[i, 0] // 2 * width + cells[i, 1] // 2
+        for offset in (0, 1, width, width + 1):
+            flat[corner + offset] += 1
+    for block in range(len(flat)):
+        if flat[block] >= LEAST_CELLS:
+            blocks[found], flat[block] = block, found
+            found += 1
+        else:
+            flat[block] = -1
+    X.reshape(-1)[: found * FEATURES] = 0
+    for i in range(count):
+        row, column, trust = cells[i, 0], cells[i, 1], trails[i, 2] ** 2
+        one, other, share = heading(trails[i, 0], trails[i, 1])
+        speed = np.sqrt(trails[i, 0] ** 2 + trails[i, 1] ** 2) / place.speed[row, column]
+        position = min(max(speed / SPEED_STEP - 1, 0), SPEEDS - 1)
+        band = min(int(position), SPEEDS - 2)
+        faster = np.float32(trust * min(speed, FASTEST) * (position - band))
+        slower = np.float32(trust * min(speed, FASTEST)) - faster
+        # The direction of something that hardly moves means little.
+        decided = np.float32(trust * min(2 * speed, 1))
+        astray = trust * place.astray[row, column]
+        for offset in (0, 1, width, width + 1):
+            slot = flat[row // 2 * width + column // 2 + offset]
+            if slot >= 0:
+                for direction, part in ((one, np.float32(1) - share), (other, share)):
+                    X[slot, band * DIRECTIONS + direction] += part * slower
+                    X[slot, (band + 1) * DIRECTIONS + direction] += part * faster
+                    X[slot, AGAINST * DIRECTIONS + direction] += (
+                        part * decided * place.against[row, column, direction]
+                    )
+                    X[slot, ASTRAY * DIRECTIONS + direction] += part * astray
+    return found
+
+
+@kernel
+def warm(heat: Floats, blocks: Cells, errors: Floats, count: int, interval_s: float) -> float:
+    """Average each block's residual length into `heat`, and return the 4-norm of the whole map.
+
+    That norm follows the strangest block, yet rises when a whole crowd is a little strange.
+    """
+    flat, kept = heat.reshape(-1), np.float32(np.exp(-interval_s / HEAT_S))
+    fade(flat, kept)
+    for i in range(count):
+        flat[blocks[i]] += (1 - kept) * np.sqrt(errors[i])
+    summed = 0.0
+    for value in flat:
+        if value > 0:
+            summed += np.float64(value * value) ** 2
+    return float(summed**0.25)
