@@ -8,6 +8,7 @@ import typer
 
 from oddwatch.device.cli import live, models, review
 from oddwatch.device.cli.console import complain, show_logs
+from oddwatch.edge.errors import InputError
 
 app = typer.Typer(
     add_completion=False,
@@ -43,10 +44,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "oddwatch")
         complain(f"{error.format_message()} See `{command} --help`.", arguments)
-    except ValueError as error:
-        from oddwatch.edge.errors import InputError  # Importing `edge` loads Numba.
-
-        if not isinstance(error, InputError):
-            raise
+    except InputError as error:
         complain(str(error), arguments)
     return 2

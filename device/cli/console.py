@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from oddwatch.device.urls import looks_like_url
+
 _OPTION_NAME = re.compile(r"^(--[\w-]+=|-\w)")
 _BARE_ADDRESS = re.compile(r"\w+://[\w.-]*(:\d+)?/?")
 
@@ -24,8 +26,6 @@ def complain(message: str, arguments: Sequence[str]) -> None:
 
     A URL typed in the wrong place comes back in messages about paths and options, in several spellings.
     """
-    from oddwatch.device.urls import looks_like_url
-
     for argument in sorted(arguments, key=len, reverse=True):
         value = _OPTION_NAME.sub("", argument)
         if looks_like_url(value) and not (_BARE_ADDRESS.fullmatch(value) or os.path.exists(value)):

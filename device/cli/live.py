@@ -10,7 +10,7 @@ from oddwatch.device.cli.console import progress_bar
 
 
 def demo() -> None:
-    """See it work on a drawn street, with no camera, broker or download."""
+    """See it work on a drawn street, with no camera or broker."""
     from oddwatch.device.demo.show import show
 
     with progress_bar() as progress:

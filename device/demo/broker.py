@@ -28,9 +28,14 @@ def embedded_broker() -> Iterator[int]:
     # amqtt reports its expected refusal of MQTT 5 as an error.
     for name in ("amqtt", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+
+    async def start() -> Broker:
+        broker = Broker(config)  # It binds to the loop that is running as it is made.
+        await broker.start()
+        return broker
+
     loop = asyncio.new_event_loop()
-    broker = Broker(config, loop)
-    loop.run_until_complete(broker.start())
+    broker = loop.run_until_complete(start())
     thread = threading.Thread(target=loop.run_forever, name="demo broker", daemon=True)
     thread.start()
     try:

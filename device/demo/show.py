@@ -1,7 +1,9 @@
 """`oddwatch demo`: draw, train, detect, publish."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +22,19 @@ _DEVICE, _CAMERA = "demo", "street"
 
 def show(progress: Callable[[str, int, int], None]) -> None:
     """Run the demo, telling its story on stdout."""
+    with _broker_relay() if find_spec("amqtt") else nullcontext(_no_relay) as relay:
+        events = relay(_detect(progress))
+    for event in events:
+        print(
+            f"  {event['time']:4.1f} s  {event['type']:<6}  top score {event['top_score']:5.1f}  "
+            f"box {event['box']}  {event['reason']}".rstrip()
+        )
+    if events:
+        print(f"\nThe last message in full:\n{to_json(events[-1])}")
+    print("\nNext, with your own camera:  oddwatch train RECORDINGS -o yard.npz")
+
+
+def _detect(progress: Callable[[str, int, int], None]) -> list[Message]:
     with TemporaryDirectory(prefix="oddwatch-demo-") as folder:
         model, video = Path(folder, "street.npz"), Path(folder, "staged.mp4")
         print("Learning from a drawn street where people walk by. The first run also compiles the kernels.")
@@ -35,34 +50,36 @@ def show(progress: Callable[[str, int, int], None]) -> None:
         (scanned,) = scan(bundle, find_clips([video]), Settings())
 
     numbering = Messages(bundle.hash, device=_DEVICE, camera=_CAMERA)
-    events = [message for message in scanned.messages(numbering) if message["type"] != "health"]
-    if find_spec("amqtt"):
-        events = _through_broker(events)
-    else:
-        print("\nEvents (with the `demo` extra installed, they pass through an MQTT broker):")
-    for event in events:
-        print(
-            f"  {event['time']:4.1f} s  {event['type']:<6}  top score {event['top_score']:5.1f}  "
-            f"box {event['box']}  {event['reason']}".rstrip()
-        )
-    if events:
-        print(f"\nThe last message in full:\n{to_json(events[-1])}")
-    print("\nNext, with your own camera:  oddwatch train RECORDINGS -o yard.npz")
+    return [message for message in scanned.messages(numbering) if message["type"] != "health"]
 
 
-def _through_broker(events: list[Message]) -> list[Message]:
-    """Publish as `run` does, and return what a subscriber received."""
+@contextmanager
+def _broker_relay() -> Iterator[Callable[[list[Message]], list[Message]]]:
+    """Yield a function that publishes events as `run` does, and returns what a subscriber received."""
     from oddwatch.device.demo.broker import HOST, TIMEOUT_S, embedded_broker, subscription
     from oddwatch.device.mqtt import Publisher, parse_broker
 
-    topic = f"oddwatch/{_DEVICE}/{_CAMERA}/events"
-    with embedded_broker() as port, subscription(port, topic) as inbox:
-        broker = parse_broker(f"mqtt://{HOST}:{port}")
-        publisher = Publisher(broker, f"oddwatch/{_DEVICE}/status")
-        publisher.start()
+    def relay(events: list[Message]) -> list[Message]:
+        connecting.result()
         for event in events:
             publisher.publish(topic, to_json(event))
         received = [json.loads(inbox.get(timeout=TIMEOUT_S).payload) for _ in events]
-        publisher.close(give_up=lambda: not publisher.connected)
-    print(f"\nEvents, as received from the embedded broker at {broker} on {topic}:")
-    return received
+        print(f"\nEvents, as received from the embedded broker at {broker} on {topic}:")
+        return received
+
+    topic = f"oddwatch/{_DEVICE}/{_CAMERA}/events"
+    with embedded_broker() as port, subscription(port, topic) as inbox, ThreadPoolExecutor(1) as pool:
+        broker = parse_broker(f"mqtt://{HOST}:{port}")
+        publisher = Publisher(broker, f"oddwatch/{_DEVICE}/status")
+        # Falling back from MQTT 5 takes seconds with amqtt, so connect while the demo trains.
+        connecting = pool.submit(publisher.start)
+        try:
+            yield relay
+        finally:
+            connecting.result()
+            publisher.close(give_up=lambda: not publisher.connected)
+
+
+def _no_relay(events: list[Message]) -> list[Message]:
+    print("\nEvents (with the `demo` extra installed, they pass through an MQTT broker):")
+    return events
