@@ -25,3 +25,11 @@ def street_clip(tmp_path_factory):
     street = staged_clip()
     write_video(path, street.pictures(), street.fps)
     return path
+
+
+@pytest.fixture(scope="session")
+def street_bundle(street_model):
+    """The bundle at `street_model`."""
+    from oddwatch.export import load
+
+    return load(street_model)

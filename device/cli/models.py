@@ -32,9 +32,9 @@ def train(
     check_destination(output)
     clips = find_clips(videos)
     with progress_bar() as progress:
-        from oddwatch.edge.training import camera
+        from oddwatch.edge.training.camera import train as train_camera
 
-        trained = camera.train(
+        trained = train_camera(
             clips, false_alarms_per_day=false_alarms_per_day, map=ClipMap(clips), progress=progress
         )
     save(trained.bundle, output)
