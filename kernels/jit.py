@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,9 +23,8 @@ def kernel_for(*arguments: Any) -> Callable[[Function], Function]:
 
 
 def inline(function: Function) -> Function:
-    """Compile a function that only kernels call, into its callers.
+    """Compile a function into the kernels that call it. To Python it stays a plain function.
 
     It may not allocate, and in return its array arguments cost no reference counting.
     """
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))

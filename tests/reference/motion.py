@@ -1,0 +1,58 @@
+"""Slow, plain twins of the kernels between flow and a frame's score."""
+
+import numpy as np
+from scipy import ndimage
+
+
+def follow(cells, shift, interval_s, memory):
+    """Return (vx, vy, trust) for each cell, and the new (rows, columns, 3) memory."""
+    sources = np.clip(cells - shift[:, ::-1] / 4, 0, np.array(memory.shape[:2]) - 1).T
+    came = np.column_stack([ndimage.map_coordinates(memory[..., i], sources, order=1) for i in range(3)])
+    kept = np.exp(-interval_s / 0.28)
+    sums = kept * came + (1 - kept) * np.column_stack([shift / interval_s, np.ones(len(cells))])
+    memory = memory * np.exp(-interval_s / 0.15)
+    memory[tuple(cells.T)] = sums
+    return np.column_stack([sums[:, :2] / sums[:, 2:], sums[:, 2]]), memory
+
+
+def directions(x, y):
+    """Write the velocity as a mix of the two nearest of eight points around a square."""
+    corners = np.array([(1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)])
+    on_square = np.array([x, y]) / max(abs(x), abs(y))
+    return np.maximum(1 - np.abs(corners - on_square).sum(axis=1), 0)
+
+
+def tally(cells, trails, interval_s, shape):
+    seconds = np.zeros((*shape, 48))
+    for (row, column), (x, y, trust) in zip(cells, trails[:, :3], strict=True):
+        speed_bin = np.searchsorted(0.5 * 2 ** (np.arange(1, 40) / 4), np.hypot(x, y))
+        seconds[row, column] += trust**2 * interval_s * np.r_[directions(x, y), np.eye(40)[speed_bin]]
+    return seconds
+
+
+def describe(cells, trails, speed, against, astray):
+    """Return {(block row, block column): features} for blocks with at least three moving cells."""
+    members = {}
+    for (row, column), (x, y, trust) in zip(cells, trails[:, :3], strict=True):
+        relative, way = np.hypot(x, y) / speed[row, column], directions(x, y)
+        bands = [
+            np.interp(relative, 0.3 * np.arange(1, 7), band) * min(relative, 3) * way for band in np.eye(6)
+        ]
+        bands += [min(2 * relative, 1) * against[row, column] * way, astray[row, column] * way]
+        for block in np.ndindex(len(speed), len(speed[0])):
+            if -2 <= row - 2 * block[0] <= 1 and -2 <= column - 2 * block[1] <= 1:
+                members.setdefault(block, []).append(trust**2 * np.ravel(bands))
+    return {block: np.sum(rows, axis=0) for block, rows in sorted(members.items()) if len(rows) >= 3}
+
+
+def warm(heat, blocks, errors, interval_s):
+    fresh = np.zeros(heat.size)
+    fresh[blocks] = np.sqrt(errors)
+    heat = heat + (1 - np.exp(-interval_s / 0.2)) * (fresh.reshape(heat.shape) - heat)
+    return heat, np.linalg.norm(heat.ravel(), 4)
+
+
+def hottest(heat, share):
+    labels, _ = ndimage.label(heat > share * heat.max(), np.ones((3, 3)))
+    rows, columns = ndimage.find_objects(labels)[labels.flat[heat.argmax()] - 1]
+    return columns.start, rows.start, columns.stop, rows.stop
