@@ -13,6 +13,7 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from oddwatch.device.urls import looks_like_url
 from oddwatch.device.video import decode, open_input, video_stream
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
@@ -58,6 +59,9 @@ def find_clips(paths: Sequence[Path]) -> list[VideoClip]:
     """
     clips = []
     for path in paths:
+        if not os.path.exists(path) and looks_like_url(str(path)):
+            # It is not quoted, since it may hold a password.
+            raise InputError("A path does not exist and looks like a URL: give a recorded file or folder.")
         try:
             clips += _clips_at(path)
         except FileNotFoundError:
@@ -123,24 +127,29 @@ def _natural(name: str) -> list[tuple[int, str]]:
 
 def _file_frames(path: Path) -> Iterator[Frame]:
     frame = None
+    damaged = False
     with _open(path) as (container, stream):
         stated_s = _stated_length_s(container, stream)
         try:
             for frame in decode(container, stream):
+                damaged |= frame.damaged
                 yield frame
             whole = frame is not None and frame.time_s + _LENGTH_SLACK_S >= stated_s
         except av.FFmpegError:
             whole = False
     if frame is None:
         raise InputError(f"{path} is truncated or damaged, and no frame can be read: copy it again.")
-    if not whole:
-        log.warning("%s is cut off or damaged after %.1f s; using what can be read.", path, frame.time_s)
+    if damaged or not whole:
+        log.warning("%s is cut off or damaged; using the %.1f s that can be read.", path, frame.time_s)
 
 
 def _stated_length_s(container: InputContainer, stream: VideoStream) -> float:
     """When the header says that the last frame starts, or 0."""
     length_s = 0.0
-    if stream.duration and stream.time_base:
+    if container.format.name == "avi" and stream.time_base:
+        # FFmpeg shortens the duration of an AVI file to fit its size, but keeps the count.
+        length_s = float(stream.frames * stream.time_base)
+    elif stream.duration and stream.time_base:
         length_s = float(stream.duration * stream.time_base)
     elif container.duration:
         length_s = container.duration / av.time_base

@@ -1,0 +1,95 @@
+"""URLs as people type them, with passwords that are not escaped and must never be shown."""
+
+import hashlib
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from oddwatch.edge.errors import InputError
+
+_ADDRESS = re.compile(
+    r"(?P<host>\[[0-9a-fA-F:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)(?::(?P<port>[0-9]{1,5}))?(?P<tail>[/?].*)?"
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Url:
+    """A parsed URL. As text it is only scheme, host and port: cameras take passwords in paths, too."""
+
+    scheme: str
+    host: str
+    port: int | None
+    tail: str
+    """The path and query."""
+    user: str | None
+    password: str | None
+
+    def __repr__(self) -> str:
+        return f"{self.scheme}://{self._address}"
+
+    @property
+    def _address(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port is None else f"{host}:{self.port}"
+
+    def logins(self) -> list[tuple[str | None, str | None]]:
+        """User and password as typed and then, if that differs, with percent escapes undone."""
+        typed = self.user, self.password
+        unescaped = self.user and unquote(self.user), self.password and unquote(self.password)
+        return list(dict.fromkeys([typed, unescaped]))
+
+    def with_secrets(self) -> list[str]:
+        """The whole URL for each of `logins`, escaped so that the server gets that login exactly."""
+        urls = []
+        for user, password in self.logins():
+            login = "" if user is None else f"{_escaped(user)}:{_escaped(password or '')}@"
+            urls.append(f"{self.scheme}://{login}{self._address}{self.tail}")
+        return urls
+
+    def fingerprint(self) -> str:
+        """Tells URLs apart, yet is too short to confirm a guess at a password."""
+        return hashlib.sha256(self.with_secrets()[0].encode()).hexdigest()[:4]
+
+
+def looks_like_url(text: str) -> bool:
+    """Whether `text`, which names no file, may be a URL, even a mistyped one, and so may hold a password."""
+    return re.search(r"://|^\s*\w{2,}(:/|//)|^(rtsp|http|mqtt)s?\W|:.*@|\w=", text, re.I) is not None
+
+
+def parse_url(text: str, schemes: Collection[str], *, what: str, example: str) -> Url:
+    """Parse `text`. An error speaks of `what` and shows `example`, and quotes no part of `text`."""
+    scheme, separator, rest = text.strip().partition("://")
+    if not separator or scheme.lower() not in schemes:
+        starts = " or ".join(f"{name}://" for name in schemes)
+        raise InputError(f"The {what} URL must start with {starts}, as in {example}.")
+    login, address = _split_login(rest)
+    if address is None or not rest.isprintable() or not 0 < int(address["port"] or 1) < 65536:
+        raise InputError(f"The {what} URL has no valid host and port: write it as {example}.")
+    user, colon, password = login.partition(":")
+    return Url(
+        scheme.lower(),
+        address["host"].strip("[]"),
+        int(address["port"]) if address["port"] else None,
+        address["tail"] or "",
+        user if login else None,
+        password if colon else None,
+    )
+
+
+def _split_login(rest: str) -> tuple[str, re.Match[str] | None]:
+    """Split at the "@" that ends the login, though a password, a path and a query may each hold others."""
+    for start in [0, *(at.end() for at in re.finditer("@", rest))]:
+        address = _ADDRESS.fullmatch(rest, start)
+        if address is None:
+            continue
+        before, at, _ = (address["tail"] or "").partition("@")
+        # With a later "@", this could be the middle of a password, unless it clearly is not.
+        clearly_host = re.search(r"[.:]|^localhost$", address["host"]) or not (start or address["port"])
+        if not at or clearly_host or re.search(r"\?\w+=", before):
+            return rest[: max(start - 1, 0)], address
+    return "", None
+
+
+def _escaped(text: str) -> str:
+    return quote(text, safe="!$&'()*,;=")

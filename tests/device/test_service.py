@@ -1,0 +1,105 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from oddwatch.device import service, sources
+from oddwatch.device.encode import write_video
+from oddwatch.device.footage import find_clips
+from oddwatch.device.service import run_camera
+from oddwatch.edge.errors import InputError
+from tests.servers import RtspCamera, Subscriber, free_port, wait_for
+
+
+@pytest.fixture
+def unpaced(monkeypatch):
+    """Recordings play without waiting. Gives the list of the waits skipped."""
+    waits = []
+
+    class Clock:
+        time = staticmethod(time.time)
+        sleep = staticmethod(lambda seconds: waits.append(max(seconds, 1e-6)))
+        monotonic = staticmethod(lambda: sum(waits))
+
+    monkeypatch.setattr(sources, "time", Clock)
+    return waits
+
+
+@contextmanager
+def running(*arguments):
+    command = [sys.executable, "-c", "from oddwatch.device.cli import main; main()", "run", *arguments]
+    with subprocess.Popen(command) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_file_plays_at_its_rate_and_everything_is_delivered(street_model, street_clip, mosquitto, unpaced):
+    started = time.time()
+    with Subscriber(mosquitto.port) as subscriber:
+        run_camera(street_model, str(street_clip), device="pi", camera="yard", mqtt=mosquitto.url)
+        wait_for(lambda: "offline" in subscriber.payloads("status"))
+    *_, last = find_clips([street_clip])[0].frames()
+    assert sum(unpaced) == pytest.approx(last.time_s, abs=0.01)
+    topics = {f"oddwatch/pi/{rest}" for rest in ("status", "yard/events", "yard/state", "yard/health")}
+    assert {message.topic for message in subscriber.messages} == topics
+    events = subscriber.events()
+    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+    assert {e["id"] for e in events if e["type"] == "new"} == {e["id"] for e in events if e["type"] == "end"}
+    assert events[0]["start_time"] > started
+    assert subscriber.payloads("state")[:3] == ["OFF", "ON", "OFF"]
+    assert subscriber.payloads("health") == ["starting", "ok", "offline"]
+
+
+def test_without_a_broker_lines_are_printed_and_the_count_goes_on(street_model, street_clip, unpaced, capsys):
+    for _ in range(2):
+        run_camera(street_model, str(street_clip))
+    lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert lines[0]["health"] == "starting"
+    events = [line for line in lines if line["type"] != "health"]
+    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+    assert len({(event["epoch"], event["device"], event["camera"]) for event in events}) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_closes_the_open_event(street_model, street_clip, unpaced, capsys, monkeypatch, number):
+    show = service.Lines.event
+
+    def show_then_signal(lines, message):
+        show(lines, message)
+        if message["type"] == "new":
+            signal.raise_signal(number)
+
+    monkeypatch.setattr(service.Lines, "event", show_then_signal)
+    run_camera(street_model, str(street_clip))
+    *_, end, health = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert (end["type"], end["interrupted"], health["health"]) == ("end", True, "offline")
+
+
+def test_a_live_camera_goes_offline_and_returns_and_the_will_is_left(
+    street_model, street_clip, mosquitto, mediamtx, tmp_path
+):
+    lumas = [frame.luma.copy() for frame in find_clips([street_clip])[0].frames()][:50]
+    write_video(tmp_path / "live.mp4", lumas, 10, keyframe_interval_s=0.3, options={"bf": "0"})
+    with (
+        Subscriber(mosquitto.port) as subscriber,
+        running(street_model, mediamtx.url, "--mqtt", mosquitto.url) as process,
+    ):
+        for _ in range(2):
+            with RtspCamera(tmp_path / "live.mp4", mediamtx.url):
+                wait_for(lambda: subscriber.payloads("health")[-1:] == ["ok"], 180)
+            wait_for(lambda: subscriber.payloads("health")[-1] == "offline")
+        process.kill()
+        wait_for(lambda: len(subscriber.payloads("status")) == 2)
+    assert subscriber.payloads("status") == ["online", "offline"]
+
+
+def test_a_camera_that_never_answers_is_a_wrong_url(street_model, monkeypatch):
+    monkeypatch.setattr(service, "NEW_CAMERA_S", 0)
+    with pytest.raises(InputError, match="Cannot get video"):
+        run_camera(street_model, f"rtsp://127.0.0.1:{free_port()}/cam")

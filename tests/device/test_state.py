@@ -1,0 +1,42 @@
+import pytest
+
+from oddwatch.device.state import check_name, default_device, name_from, open_state
+from oddwatch.edge.errors import InputError
+
+
+def test_the_count_survives_a_stop_but_is_never_reused_after_a_crash(tmp_path):
+    with open_state(tmp_path) as state:
+        state.note_reached("abcd")
+        state.save_count("5d1e77a0", 42)
+    with open_state(tmp_path) as state:
+        assert (state.memory.epoch, state.memory.seq) == ("5d1e77a0", 42)
+    with open_state(tmp_path) as state:
+        assert (state.memory.epoch, state.memory.reached) == (None, ["abcd"])
+
+
+def test_a_damaged_file_starts_a_new_epoch(tmp_path):
+    (tmp_path / "camera.json").write_bytes(b"\0\xff")
+    with open_state(tmp_path) as state:
+        assert state.memory.epoch is None
+
+
+def test_a_folder_in_use_or_unusable_is_refused(tmp_path):
+    with open_state(tmp_path), pytest.raises(InputError, match="Another oddwatch"), open_state(tmp_path):
+        pass
+    with pytest.raises(InputError, match="Cannot keep state"), open_state(tmp_path / "lock"):
+        pass
+
+
+def test_the_default_device_name_lasts_and_is_its_own(tmp_path):
+    assert default_device(tmp_path / "a") == default_device(tmp_path / "a") != default_device(tmp_path / "b")
+
+
+@pytest.mark.parametrize("name", ["", "..", "a/b", "a+", "#", "a\nb", "x" * 61])
+def test_names_cannot_change_a_topic(name):
+    with pytest.raises(InputError, match="camera name"):
+        check_name(name, "camera")
+    assert check_name(name_from(name), "camera")
+
+
+def test_other_scripts_and_spaces_are_kept():
+    assert check_name("задний двор", "camera") == "задний двор"

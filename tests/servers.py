@@ -1,0 +1,221 @@
+"""Real servers on loopback, and a subscriber and cameras to go with them."""
+
+import base64
+import itertools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import av
+import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+TOOLS = Path(__file__).parents[1] / ".tools"
+
+
+def find_tool(name):
+    """The program's path. Without it the test skips or, in CI, fails."""
+    folders = [str(TOOLS / "bin"), str(TOOLS / "sbin"), os.environ["PATH"], "/usr/sbin"]
+    if path := shutil.which(name, path=os.pathsep.join(folders)):
+        return path
+    advice = f"{name} is missing: put it on PATH, or install micromamba and run `make tools`"
+    return pytest.fail(advice) if os.environ.get("CI") else pytest.skip(advice)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    """A process that listens on `port`, and can be killed and started again there."""
+
+    def __init__(self, folder):
+        folder.mkdir()
+        self.folder = folder
+        self.port = free_port()
+        self.command = []
+        self.process = None
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(self.command, cwd=self.folder, stdout=log, stderr=log)
+        wait_for(self._listening)
+        return self
+
+    def _listening(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def stop(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+class Mosquitto(Server):
+    """`login` is (user, password), and `acl` the text of an access list."""
+
+    def __init__(self, folder, login=None, acl=None):
+        super().__init__(folder)
+        self.login = login
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        # Started as root, it would switch to a user that cannot read the folder.
+        lines = [f"listener {self.port} 127.0.0.1", f"allow_anonymous {str(not login).lower()}", "user root"]
+        if login:
+            subprocess.run([find_tool("mosquitto_passwd"), "-c", "-b", folder / "users", *login], check=True)
+            lines.append("password_file users")
+        if acl:
+            (folder / "acl").write_text(acl)
+            lines.append("acl_file acl")
+        (folder / "conf").write_text("\n".join(lines) + "\n")
+        self.command = [find_tool("mosquitto"), "-c", "conf"]
+
+
+class Mediamtx(Server):
+    """An RTSP server. Anyone may publish, and `login` is (user, password) for readers."""
+
+    def __init__(self, folder, login=None):
+        super().__init__(folder)
+        self.url = f"rtsp://127.0.0.1:{self.port}/cam"
+        reader = {"user": login[0], "pass": login[1]} if login else {"user": "any"}
+        settings = {
+            **dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False),
+            "rtspAddress": f"127.0.0.1:{self.port}",
+            "rtspTransports": ["tcp"],
+            "authInternalUsers": [
+                {"user": "any", "permissions": [{"action": "publish"}]},
+                {**reader, "permissions": [{"action": "read"}]},
+            ],
+            "paths": {"all_others": {}},
+        }
+        (folder / "mediamtx.yml").write_text(json.dumps(settings))
+        self.command = [find_tool("mediamtx"), "mediamtx.yml"]
+
+
+class RtspCamera:
+    """Sends a video without B-frames to an RTSP server at its own rate, over and over, while in a `with`."""
+
+    def __init__(self, video, url):
+        self._video = video
+        self._output = av.open(url, "w", format="rtsp", options={"rtsp_transport": "tcp"})
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._send)
+
+    def __enter__(self):
+        with av.open(self._video) as source:
+            self._stream = self._output.add_stream_from_template(source.streams.video[0])
+        self._output.start_encoding()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._thread.join()
+
+    def _send(self):
+        index = itertools.count()
+        with suppress(av.FFmpegError), self._output:
+            while True:
+                with av.open(self._video) as source:
+                    interval = 1 / source.streams.video[0].average_rate
+                    for packet in source.demux(video=0):
+                        if not packet.size:
+                            continue
+                        if self._done.wait(float(interval)):
+                            return
+                        packet.pts = packet.dts = round(next(index) * interval / packet.time_base)
+                        packet.stream = self._stream
+                        self._output.mux(packet)
+
+
+class HttpCamera(ThreadingHTTPServer):
+    """Serves `jpeg` as MJPEG while in a `with`. Each connection falls silent after `frames` frames."""
+
+    def __init__(self, jpeg, login=None, frames=10**9, interval_s=0.02):
+        super().__init__(("127.0.0.1", 0), _MjpegHandler)
+        self.jpeg, self.frames, self.interval_s = jpeg, frames, interval_s
+        self.authorization = login and "Basic " + base64.b64encode(":".join(login).encode()).decode()
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.served = []
+        self.done = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,)).start()
+        return self
+
+    def __exit__(self, *_):
+        self.done.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _MjpegHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        camera = self.server
+        if self.headers["Authorization"] != camera.authorization:
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="camera"')
+            self.end_headers()
+            return
+        camera.served.append(self.path)
+        self.send_response(200)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        self.end_headers()
+        head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(camera.jpeg)
+        with suppress(OSError):
+            for _ in range(camera.frames):
+                self.wfile.write(head + camera.jpeg + b"\r\n")
+                if camera.done.wait(camera.interval_s):
+                    return
+            camera.done.wait()
+
+    def log_message(self, *_):
+        pass
+
+
+class Subscriber:
+    """Collects everything under oddwatch/ while in a `with`."""
+
+    def __init__(self, port, login=None):
+        self.messages = []
+        self._port = port
+        self._client = Client(CallbackAPIVersion.VERSION2)
+        self._client.username_pw_set(*login or [None])
+        self._client.on_message = lambda _client, _data, message: self.messages.append(message)
+
+    def __enter__(self):
+        subscribed = threading.Event()
+        self._client.on_connect = lambda client, *_: client.subscribe("oddwatch/#", qos=1)
+        self._client.on_subscribe = lambda *_: subscribed.set()
+        self._client.connect("127.0.0.1", self._port)
+        self._client.loop_start()
+        assert subscribed.wait(30)
+        return self
+
+    def __exit__(self, *_):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def payloads(self, last_level):
+        return [m.payload.decode() for m in list(self.messages) if m.topic.endswith(f"/{last_level}")]
+
+    def events(self):
+        return [json.loads(payload) for payload in self.payloads("events")]
