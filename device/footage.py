@@ -44,6 +44,13 @@ class VideoClip:
         """Yield every frame, with times counted from the first. Raises InputError if there is none."""
         return self._image_frames() if self.images else _file_frames(self.path)
 
+    def stated_length_s(self) -> float:
+        """How long the clip claims to be, or 0."""
+        if self.images:
+            return len(self.images) / IMAGE_FPS
+        with _open(self.path) as opened:
+            return max(_stated_length_s(*opened), 0.0)
+
     def _image_frames(self) -> Iterator[Frame]:
         for index, name in enumerate(self.images):
             for frame in _file_frames(self.path / name):
@@ -140,7 +147,8 @@ def _file_frames(path: Path) -> Iterator[Frame]:
     if frame is None:
         raise InputError(f"{path} is truncated or damaged, and no frame can be read: copy it again.")
     if damaged or not whole:
-        log.warning("%s is cut off or damaged; using the %.1f s that can be read.", path, frame.time_s)
+        message = "%s is cut off or damaged; using the %.1f s that can be read."
+        log.warning(message, path, frame.time_s, extra={"once": True})
 
 
 def _stated_length_s(container: InputContainer, stream: VideoStream) -> float:

@@ -1,5 +1,6 @@
 """The one path from PyAV to luma frames, shared by files, images and live streams."""
 
+import logging
 from collections.abc import Iterator, Mapping
 
 import av
@@ -9,10 +10,17 @@ from av.stream import Disposition
 from av.video.reformatter import ColorRange, VideoReformatter
 from av.video.stream import VideoStream
 
+from oddwatch.device.h264 import Numbering
 from oddwatch.edge.frames import Bytes, Frame
+
+log = logging.getLogger(__name__)
 
 FALLBACK_FPS = 25.0
 """For video that states neither timestamps nor a rate."""
+MOST_DAMAGED_S = 10.0
+"""Damage that lasts longer is no longer marked: a smeared picture shows more than none."""
+_MOST_DAMAGED_SHARE = 0.2
+"""The same for the share of time, under steady loss."""
 
 # Pixel formats whose first plane is 8-bit luma, by the range that they have when they state none.
 _LIMITED = {"yuv410p", "yuv411p", "yuv420p", "yuv422p", "yuv440p", "yuv444p", "nv12", "nv16", "nv21"}
@@ -65,10 +73,32 @@ class LumaReader:
         return luma, limited
 
 
+class _Patience:
+    """Limits how much of a stream is marked as damaged, and so goes unwatched."""
+
+    def __init__(self) -> None:
+        self._owed_s = 0.0
+        self._warned = False
+
+    def marks(self, damaged: bool, interval_s: float) -> bool:
+        owed_s = self._owed_s + min(interval_s, 1.0) * (damaged - _MOST_DAMAGED_SHARE)
+        self._owed_s = min(max(owed_s, 0.0), MOST_DAMAGED_S)
+        spent = self._owed_s > MOST_DAMAGED_S * (1 - _MOST_DAMAGED_SHARE)
+        if spent and not self._warned:
+            self._warned = True
+            log.warning(
+                "The video stays damaged, so it is scored as it is and may raise false events: "
+                "check the network, and shorten the camera's keyframe interval.",
+                extra={"once": True},
+            )
+        return damaged and not spent
+
+
 def decode(container: InputContainer, stream: VideoStream) -> Iterator[Frame]:
     """Yield every frame, with times that start at 0 and always rise.
 
-    A packet that cannot be decoded is passed over. An error in reading the container is raised.
+    A packet that cannot be decoded is passed over. After that, or a lost one, frames are `damaged` until the
+    next keyframe. An error in reading the container is raised.
     """
     codec = stream.codec_context
     # Threads delay live frames, and cost more than they save on small pictures.
@@ -79,22 +109,28 @@ def decode(container: InputContainer, stream: VideoStream) -> Iterator[Frame]:
     # `base_pts` is the timestamp at time `base_s`. Both move when the source's clock restarts.
     base_pts: int | None = None
     base_s, last_s = 0.0, -interval_s
-    damaged = False
+    numbering = Numbering(codec.extradata or b"") if codec.name == "h264" else None
+    patience = _Patience()
+    # Pictures can leave the decoder later than their packets enter, so each order has its own flag.
+    broken = damaged = False
     for packet in container.demux(stream):
         if not packet.size and packet.dts is not None:
             continue  # A placeholder for a dropped frame, which the decoder would take for the end.
+        skipped = numbering is not None and numbering.skips(bytes(packet))
+        broken = (broken or skipped) and not packet.is_keyframe
         try:
             pictures = codec.decode(packet)
         except av.FFmpegError:
-            damaged = True
+            broken = True
             continue
         for picture in pictures:
-            damaged = picture.is_corrupt or (damaged and not picture.key_frame)
+            damaged = broken or picture.is_corrupt or (damaged and not picture.key_frame)
             pts = picture.pts
             time_s = last_s if pts is None or base_pts is None else base_s + (pts - base_pts) * tick_s
             if time_s <= last_s:
                 base_pts, base_s = pts, last_s + interval_s
                 time_s = base_s
+            marked = patience.marks(damaged, time_s - last_s)
             last_s = time_s
             luma, limited = reader.read(picture)
-            yield Frame(luma, time_s, limited, damaged)
+            yield Frame(luma, time_s, limited, marked)

@@ -1,7 +1,10 @@
 """Spreading clips over the cores, once that repays starting the workers."""
 
+import logging
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from logging.handlers import BufferingHandler
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
@@ -37,4 +40,18 @@ class ClipMap:
             yield outcome
         if waiting:
             parallel = Parallel(self._workers, return_as="generator")
-            yield from parallel(delayed(function)(item) for item in reversed(waiting))
+            jobs = (delayed(_keeping_logs)(function, item) for item in reversed(waiting))
+            for outcome, records in parallel(jobs):
+                for record in records:
+                    logging.getLogger(record.name).handle(record)
+                yield outcome
+
+
+def _keeping_logs(function: Callable[[Item], Outcome], item: Item) -> tuple[Outcome, list[logging.LogRecord]]:
+    """Run in a worker, and leave it to the main process to show what was logged."""
+    log, handler = logging.getLogger("oddwatch"), BufferingHandler(sys.maxsize)
+    log.addHandler(handler)
+    try:
+        return function(item), handler.buffer
+    finally:
+        log.removeHandler(handler)

@@ -36,7 +36,17 @@ def complain(message: str, arguments: Sequence[str]) -> None:
 
 
 class _Handler(logging.Handler):
+    """Shows a record that is marked `once` only the first time, as training reads each file repeatedly."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "once", False):
+            if record.getMessage() in self._shown:
+                return
+            self._shown.add(record.getMessage())
         # `sys.stderr` is looked up each time, since a progress bar replaces it to keep lines above itself.
         print(self.format(record), file=sys.stderr, flush=True)
 
