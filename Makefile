@@ -3,7 +3,7 @@ PYTEST_ARGS ?=
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint bench tools lock
+.PHONY: demo test lint bench accuracy tools lock
 
 demo: .venv/.demo
 	$(BIN)/oddwatch demo
@@ -19,6 +19,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.benchmarks
+
+accuracy: .venv/.dev
+	$(BIN)/python -m tests.benchmarks.accuracy
 
 # The tests also find these servers on PATH, and say so when they are missing.
 tools:

@@ -4,16 +4,23 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from oddwatch.device.footage import find_clips
+from oddwatch.edge import Pipeline
+from oddwatch.export import load
 
 DATA = Path(os.environ["ODDWATCH_DATA"]).resolve() if os.environ.get("ODDWATCH_DATA") else None
+_COMMAND = sys.executable, "-m", "oddwatch.device.cli"
 
 
 def oddwatch(*arguments):
     """Run a command that must succeed, and return its standard output."""
-    done = subprocess.run(
-        [sys.executable, "-m", "oddwatch.device.cli", *map(str, arguments)], capture_output=True, text=True
-    )
+    done = subprocess.run([*_COMMAND, *map(str, arguments)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -24,3 +31,45 @@ def evaluate(model, name, *options):
     return json.loads(
         oddwatch("evaluate", model, folder / "test", "--labels", folder / "labels.csv", "--json", *options)
     )
+
+
+def evaluate_ordinary(model, *options):
+    """Return the figures of a model on the office's ordinary day."""
+    return json.loads(
+        oddwatch("evaluate", model, DATA / "video/office/ordinary", "--continuous", "--json", *options)
+    )
+
+
+def train(name, model):
+    """Train on one video set. Return the seconds, and the peak megabytes of all its processes (Linux)."""
+    command = [*_COMMAND, "train", DATA / "video" / name / "train", "-o", model]
+    started_s, peak = time.monotonic(), 0
+    with TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+        while process.poll() is None:
+            peak = max(peak, _resident_bytes(process.pid))
+            time.sleep(0.05)
+        log.seek(0)
+        assert process.returncode == 0, log.read().decode()
+    return {"train_s": time.monotonic() - started_s, "train_mb": peak / 1e6}
+
+
+def _resident_bytes(pid):
+    """Of a process and its descendants. Pages that they share count for each."""
+    try:
+        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return own + sum(map(_resident_bytes, children.split()))
+
+
+def mask_overlap(model):
+    """Of the ped1 frames with a pixel mask and an open incident, the share whose box touches the mask."""
+    bundle, hits = load(model), []
+    with np.load(DATA / "video/ped1/masks.npz") as masks:
+        for name in masks:
+            pipeline, (clip,) = Pipeline(bundle), find_clips([DATA / f"video/ped1/test/{name}.mp4"])
+            for frame, mask in zip(clip.frames(), masks[name], strict=True):
+                if (box := pipeline.step(*frame).box) and mask.any():
+                    hits.append(mask[box[1] : box[3], box[0] : box[2]].any())
+    return sum(map(int, hits)) / max(len(hits), 1)
