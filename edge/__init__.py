@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from oddwatch.edge.pipeline import Pipeline, Settings
+    from oddwatch.edge.pipeline import Pipeline
+    from oddwatch.edge.settings import Settings
 
 __all__ = ["Pipeline", "Settings"]
 
@@ -13,4 +14,4 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that importing a record or an error does not start Numba.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.pipeline"), name)
+    return getattr(import_module(f"{__name__}.{name.lower()}"), name)

@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from oddwatch.edge.areas import Zones
 from oddwatch.edge.frames import Floats
-from oddwatch.edge.results import Box, Event, Kind
+from oddwatch.edge.results import Event, Kind
 from oddwatch.edge.scene import Scene
 
 RELEASE = 0.6
@@ -62,41 +63,26 @@ class Detector(Protocol):
 class Watch:
     """Follows one detector with hysteresis. At most one of its incidents is open at a time."""
 
-    def __init__(self, detector: Detector, scene: Scene, numbers: Iterator[int]) -> None:
-        self.detector, self._scene, self._numbers = detector, scene, numbers
+    def __init__(self, detector: Detector, scene: Scene, zones: Zones, numbers: Iterator[int]) -> None:
+        self.detector, self._scene, self._zones, self._numbers = detector, scene, zones, numbers
         self.score = 0.0
         self.open: Event | None = None
         """The open incident as it stood when its score was last high."""
         self._reported_s = 0.0
 
-    def step(self, time_s: float) -> Event | None:
-        """Score the scene, and return the report that is due, if any."""
-        self.score = score = self.detector.score(self._scene) / self.detector.level
-        if self.open is None:
-            if score < 1:
-                return None
-            finding, size = self.detector.finding(), self._scene.scaler.source_size
-            self.open = Event(
-                "new", next(self._numbers), self.detector.kind, time_s, time_s, None, score, score,
-                self._in_source(finding), size, reason=finding.reason,
-            )  # fmt: skip
-        elif score >= RELEASE:
-            finding, top = self.detector.finding(), self.open.top_score
-            self.open = replace(
-                self.open,
-                type="update",
-                time=time_s,
-                score=score,
-                top_score=max(top, score),
-                box=self._in_source(finding),
-                frame_size=self._scene.scaler.source_size,
-                reason=finding.reason if score > top else self.open.reason,
+    def step(self, time_s: float, gain: float) -> Event | None:
+        """Score the scene, times `gain`, and return the report that is due, if any."""
+        self.score = gain * self.detector.score(self._scene) / self.detector.level
+        earlier = self.open
+        if self.score < (RELEASE if earlier else 1):
+            return (
+                self.close(time_s, interrupted=False) if earlier and time_s - earlier.time >= HOLD_S else None
             )
-            # A long incident is reported ever more rarely.
-            if time_s - self._reported_s < max(UPDATE_S, (time_s - self.open.start_time) / 10):
-                return None
-        else:
-            return self.close(time_s, interrupted=False) if time_s - self.open.time >= HOLD_S else None
+        self.open = self._describe(earlier, time_s)
+        # A long incident is reported ever more rarely, but entering a zone is news at once.
+        pause_s = max(UPDATE_S, (time_s - self.open.start_time) / 10)
+        if earlier and time_s - self._reported_s < pause_s and self.open.zones == earlier.zones:
+            return None
         self._reported_s = time_s
         return self.open
 
@@ -105,18 +91,25 @@ class Watch:
         last, self.open = self.open, None
         if last is None:
             return None
-        cut_short = interrupted and time_s - last.time < UPDATE_S
+        cut_short = interrupted and self.score >= RELEASE
         return replace(
             last, type="end", time=time_s, end_time=last.time, score=self.score, interrupted=cut_short
         )
 
-    def _in_source(self, finding: Finding) -> Box:
-        view, (width, height) = self._scene.view, self._scene.scaler.source_size
-        left, top, right, bottom = finding.box
-        across, down = width / view.width, height / view.height
-        return (
-            max(round(left * across), 0),
-            max(round(top * down), 0),
-            min(round(right * across), width),
-            min(round(bottom * down), height),
+    def _describe(self, earlier: Event | None, time_s: float) -> Event:
+        finding = self.detector.finding()
+        zones = (*(earlier.zones if earlier else ()), *self._zones.around(finding.box))
+        return Event(
+            type="update" if earlier else "new",
+            incident=earlier.incident if earlier else next(self._numbers),
+            kind=self.detector.kind,
+            time=time_s,
+            start_time=earlier.start_time if earlier else time_s,
+            end_time=None,
+            score=self.score,
+            top_score=max(self.score, earlier.top_score if earlier else 0),
+            box=(*self._scene.in_source(*finding.box[:2]), *self._scene.in_source(*finding.box[2:])),
+            frame_size=self._scene.scaler.source_size,
+            zones=tuple(dict.fromkeys(zones)),
+            reason=earlier.reason if earlier and earlier.top_score >= self.score else finding.reason,
         )

@@ -5,7 +5,9 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
+from oddwatch.edge.change.model import ChangeModel, tile_grid
 from oddwatch.edge.flatten import Flat, flatten
+from oddwatch.edge.landmarks import Outlook
 from oddwatch.edge.motion.model import MotionModel
 from oddwatch.edge.view import View
 
@@ -16,6 +18,20 @@ class Bundle:
 
     view: View | None = None
     motion: MotionModel | None = None
+    change: ChangeModel | None = None
+    outlook: Outlook | None = None
+
+    def __post_init__(self) -> None:
+        # The kernels check no bounds, so every map must fit the view that they will be run on.
+        view, habits = self.view, self.motion and self.motion.habits
+        fits = [
+            not habits or (view and habits.speed.shape == view.cells),
+            not self.change or (view and self.change.patterns.shape[:2] == tile_grid(view)),
+            not self.outlook
+            or (view and self.outlook.edges.shape == (view.height // 2 - 2, view.width // 2 - 2)),
+        ]
+        if not all(fits):
+            raise ValueError("a model does not fit the working size")
 
     @cached_property
     def hash(self) -> str:

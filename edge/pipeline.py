@@ -3,29 +3,28 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from oddwatch.edge.alarms import Detector, Watch
+from oddwatch.edge.areas import Zones, watched_cells
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.change.appearance import GLANCE_S, Appearance
+from oddwatch.edge.change.detector import ChangeDetector
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes
+from oddwatch.edge.health import Lookout
 from oddwatch.edge.motion.combinations import Weights
 from oddwatch.edge.motion.detector import MotionDetector
 from oddwatch.edge.results import Event, Explanation, Health, Result
 from oddwatch.edge.scene import Scene
+from oddwatch.edge.settings import Settings
 
 GAP_S = 2.0
 """Frames further apart than this, and than three working intervals, are not compared."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What may differ between two cameras that share a bundle."""
-
-    online: bool = True
-    """Whether the weights go on learning."""
+UNFAMILIAR_GAIN = 0.5
+"""No footage backs the thresholds in an unfamiliar view, so an event there takes twice the evidence."""
 
 
 class Pipeline:
@@ -36,65 +35,99 @@ class Pipeline:
     ) -> None:
         if not isinstance(bundle, Bundle) or bundle.view is None:
             raise InputError("this model was not trained on video; make one with `oddwatch train`")
+        view = bundle.view
         self.bundle, self.settings = bundle, settings or Settings()
         self.state = state or (bundle.motion.combinations.new_state() if bundle.motion else None)
         """The online weights, which a later pipeline on the same bundle can start from."""
-        self.scene = Scene(bundle.view)
-        numbers = itertools.count(1)
-        self.watches = [Watch(detector, self.scene, numbers) for detector in self._detectors()]
-        self._period_s = 1 / bundle.view.rate_hz
+        self.damaged_frames = 0
+        self.scene = Scene(view, watched_cells(view, self.settings.ignore))
+        self.lookout = Lookout(bundle.outlook, self.scene)
+        self.appearance = Appearance(bundle.change, self.scene)
+        numbers, zones = itertools.count(1), Zones(self.settings.zones, view)
+        self.watches = [Watch(detector, self.scene, zones, numbers) for detector in self._detectors()]
+        self._period_s = 1 / view.rate_hz
         self._gap_s = max(GAP_S, 3 * self._period_s)
-        self._due_s = self._latest_s = -math.inf
-        self._last = self._passed_over("starting")
+        self._due_s = self._latest_s = self._glanced_s = -math.inf
+        self._notice: str | None = None
+        self._last = self._unscored("starting")
 
     def _detectors(self) -> Iterator[Detector]:
-        motion = self.bundle.motion
+        motion, change = self.bundle.motion, self.bundle.change
         if motion and motion.habits:
             level = motion.alarm.level if motion.alarm else 1.0
-            yield MotionDetector(
-                motion.combinations, motion.habits, level, self.state if self.settings.online else None
-            )
+            weights = self.state if self.settings.online else None
+            yield MotionDetector(motion.combinations, motion.habits, level, weights)
+        if change:
+            yield ChangeDetector(change, self.appearance, self.scene.view.cells)
 
     def step(self, luma: Bytes, time_s: float, limited_range: bool = False, damaged: bool = False) -> Result:
         """Take the next frame; `oddwatch.edge.frames.Frame` describes the arguments."""
         if not math.isfinite(time_s):
             raise InputError(f"expected a frame's time in seconds, got {time_s}")
         time_s = float(time_s)
-        events: tuple[Event, ...] = ()
-        if not 0 <= time_s - self._latest_s <= self._gap_s:
-            events = self.interrupt("gap").events
-        self._latest_s = time_s
+        ended = () if 0 <= time_s - self._latest_s <= self._gap_s else self.interrupt("gap").events
+        self._latest_s, result = time_s, self._last
+        if damaged:
+            self.damaged_frames += 1
+            self.scene.forget()
         # The slack keeps every frame of a source that jitters around the working rate.
-        if damaged or time_s < self._due_s - 0.3 * self._period_s:
-            return self._last._replace(events=events) if events else self._last
-        self._due_s = max(self._due_s + self._period_s, time_s + 0.7 * self._period_s)
-        if not self.scene.observe(luma, time_s, limited_range):
-            return self._last._replace(events=events)
+        elif time_s >= self._due_s - 0.3 * self._period_s:
+            self._due_s = max(self._due_s + self._period_s, time_s + 0.7 * self._period_s)
+            if self.scene.observe(luma, time_s, limited_range):
+                result = self._judge(time_s)
+        return result._replace(events=ended + result.events) if ended else result
 
-        score, box = 0.0, None
+    def _judge(self, time_s: float) -> Result:
+        glancing = time_s - self._glanced_s >= GLANCE_S - 0.3 * self._period_s
+        health = self.lookout.step(time_s, glancing)
+        if glancing:
+            self._glance(time_s, health)
+        if health != "ok":
+            return self._stop_scoring(health)
+        if self.lookout.lost:
+            self.scene.drop_trails()
+            return self._last
+
+        events: tuple[Event, ...] = ()
+        score, box, gain = 0.0, None, UNFAMILIAR_GAIN if self._notice else 1.0
         for watch in self.watches:
-            if event := watch.step(time_s):
+            if event := watch.step(time_s, gain):
                 events += (event,)
             if watch.open and (box is None or watch.score > score):
                 box = watch.open.box
             score = max(score, watch.score)
-        self._last = Result(score, (), "ok", False, box, self._explain)
-        return Result(score, events, "ok", True, box, self._explain)
+        self._last = Result(score, (), "ok", False, box, self._notice, self._explain)
+        return Result(score, events, "ok", True, box, self._notice, self._explain)
+
+    def _glance(self, time_s: float, health: Health) -> None:
+        interval_s, self._glanced_s = min(time_s - self._glanced_s, self._gap_s), time_s
+        if self.lookout.realigned:
+            self.lookout.realigned = False
+            self.appearance.start_over()
+        elif health == "ok" and not self.lookout.lost:
+            self.appearance.glance(self.lookout.sway, interval_s)
+            if self.bundle.outlook and self.appearance.settled is not None:
+                self._notice = self.bundle.outlook.notice(self.appearance.settled, self.appearance.foreign)
 
     def interrupt(self, reason: str) -> Result:
         """Mark an outage or the end: open incidents close, and the next frame starts afresh.
 
         `reason` is for the reader of the calling code; every interruption has the same effect.
         """
-        ended = [watch.close(self._latest_s, interrupted=True) for watch in self.watches]
         self.scene.forget()
+        self.lookout.restart()
+        self._due_s = self._glanced_s = -math.inf
+        return self._stop_scoring("starting")
+
+    def _stop_scoring(self, health: Health) -> Result:
+        ended = [watch.close(self._latest_s, interrupted=True) for watch in self.watches]
         for watch in self.watches:
             watch.detector.forget()
-        self._due_s, self._last = -math.inf, self._passed_over("starting")
+        self._last = self._unscored(health)
         return self._last._replace(events=tuple(filter(None, ended)))
 
-    def _passed_over(self, health: Health) -> Result:
-        return Result(None, (), health, False, None, self._explain)
+    def _unscored(self, health: Health) -> Result:
+        return Result(None, (), health, False, None, None, self._explain)
 
     def _explain(self) -> Explanation:
         heat = np.zeros(self.scene.view.cells, np.float32)
@@ -105,12 +138,15 @@ class Pipeline:
 
 def warm_up(bundle: Bundle) -> None:
     """Compile or load every kernel that a pipeline on this bundle will call."""
-    pipeline = Pipeline(bundle)
+    # Without an outlook these pictures are not taken for another view.
+    pipeline = Pipeline(replace(bundle, outlook=None))
     view = pipeline.scene.view
-    picture = np.zeros((view.height, view.width), np.uint8)
-    texture = np.random.default_rng(0).integers(0, 256, (6, 6), np.uint8).repeat(4, axis=0).repeat(4, axis=1)
-    for index in range(4):
-        picture[8:32, 8 + index : 32 + index] = texture
-        pipeline.step(picture, index / view.rate_hz)
+    texture = np.random.default_rng(0).integers(0, 256, (view.height // 4 + 1, view.width // 4 + 8), np.uint8)
+    texture = texture.repeat(4, axis=0).repeat(4, axis=1)
+    picture = texture[: view.height, : view.width].copy()
+    for index in range(9):
+        picture[8:32, 8 + index : 32 + index] = texture[:24, :24]
+        pipeline.step(picture, index * max(GLANCE_S, 1 / view.rate_hz))
+    pipeline.step(np.roll(picture, 1, axis=1), 9 * max(GLANCE_S, 1 / view.rate_hz))
     for watch in pipeline.watches:
         watch.detector.finding()

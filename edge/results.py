@@ -56,5 +56,7 @@ class Result(NamedTuple):
     """False for a frame that was passed over, which repeats the last score."""
     box: Box | None = None
     """Where the strangest thing is, while an incident is open."""
+    notice: str | None = None
+    """A sentence for the owner, while the view is unlike all the training footage."""
     explain: Callable[[], Explanation] = lambda: Explanation({}, np.zeros((1, 1), np.float32))
     """Call it before the pipeline's next step."""

@@ -2,23 +2,30 @@
 
 import numpy as np
 
+from oddwatch.edge.areas import Flags
 from oddwatch.edge.frames import Bytes
 from oddwatch.edge.scaler import Scaler
 from oddwatch.edge.view import View
-from oddwatch.kernels.flow import CELL, LEAST_CHANGE, LEVELS, Flow, build_pyramid, find_flow, measure_change
+from oddwatch.kernels.flow import CELL, LEVELS, Flow, build_pyramid, find_flow, level_top, measure_change
+from oddwatch.kernels.steadying import camera_shift, displace, sift
 from oddwatch.kernels.trails import follow
 
 _ROW_BYTES = 64
+REPEAT_S = 0.55
+"""How long a picture that was full of motion may be repeated before things are taken to have stopped."""
+_SHAKE_SHARE = 0.05
+"""When this much of the view changes, the camera itself may have moved."""
 
 
 class Scene:
     """Measures each picture against the one before. All arrays are reused from frame to frame."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, watched: Flags | None = None) -> None:
         self.view, self.scaler = view, Scaler(view)
         rows, columns = view.cells
         pitch = -(-view.width // _ROW_BYTES) * _ROW_BYTES
-        self.now, self.before = np.zeros((2, 2 * view.height, pitch), np.uint8)
+        self.now, self._next, self._spare = np.zeros((3, 2 * view.height, pitch), np.uint8)
+        """The latest pyramid, aligned with the trained view."""
         self.flow = Flow(
             np.zeros((rows, pitch // CELL), np.uint16),
             np.zeros((LEVELS, rows, columns, 4), np.int16),
@@ -30,30 +37,88 @@ class Scene:
         """How many rows of `flow.cells` and `trails` hold."""
         self.time_s: float | None = None
         self.interval_s = 0.0
+        self.changed = self.differing = 0.0
+        """The shares of the watched cells that changed clearly, and that differ at all."""
+        self.shaken = False
+        self.offset = (0, 0)
+        """How far the camera's picture lies from the trained view, in working pixels."""
+        self.watched = np.ones(view.cells, np.bool_) if watched is None else watched
+        self._watched = np.zeros(self.flow.change.shape, np.uint8)
+        self._watched[:, :columns] = self.watched
+        self._cell_share = 1 / int(self.watched.sum())
         self._memory = np.zeros((rows + 1, columns + 1, 4), np.float32)
-        self._stamp = 1
+        self._stamp, self._busy = 1, 0
+
+    @property
+    def half(self) -> Bytes:
+        """The latest picture at half the working size, with padded rows and one row to spare."""
+        top = level_top(1, self.view.height)
+        return self.now[top : top + self.view.height // 2 + 1]
+
+    def in_source(self, x: float, y: float) -> tuple[int, int]:
+        """Return the point of the camera's own picture that is nearest to one of the working picture."""
+        width, height = self.scaler.source_size
+        x, y = (
+            (x + self.offset[0]) * width / self.view.width,
+            (y + self.offset[1]) * height / self.view.height,
+        )
+        return min(max(round(x), 0), width), min(max(round(y), 0), height)
 
     def forget(self) -> None:
         """Make the next picture a first one."""
-        self.time_s, self.moving = None, 0
+        self.time_s, self._busy = None, 0
+        self.drop_trails()
+
+    def drop_trails(self) -> None:
+        """Forget how things were moving."""
+        self.moving = 0
         self._memory[:] = self.flow.steps[:] = 0
 
     def observe(self, luma: Bytes, time_s: float, limited_range: bool) -> bool:
-        """Take in a picture. Return whether motion was measured, which takes two."""
-        view = self.view
-        self.scaler(luma, limited_range, self.before)
-        self.now, self.before = self.before, self.now
-        build_pyramid(self.now, view.width, view.height)
-        earlier_s, self.time_s = self.time_s, time_s
-        if earlier_s is None:
+        """Take in a picture. Return whether motion was measured: not for a first one, nor for a duplicate."""
+        width, height, picture, before = self.view.width, self.view.height, self._next, self.now
+        self.scaler(luma, limited_range, picture)
+        if self.offset != (0, 0):
+            self._spare[:] = picture
+            displace(self._spare, width, height, -float(self.offset[0]), -float(self.offset[1]), picture)
+        build_pyramid(picture, width, height)
+        if self.time_s is None:
+            self.now, self._next, self.time_s = picture, before, time_s
             return False
-        self.interval_s = time_s - earlier_s
+
+        gate, changed, differing = self._compare(picture, before)
+        self.changed, self.differing = changed * self._cell_share, differing * self._cell_share
+        if 10 * changed < self._busy and time_s - self.time_s < REPEAT_S:
+            return False
+        self.now, self._next = picture, before
+        self.time_s, self.interval_s = time_s, time_s - self.time_s
+
+        self.shaken = False
+        if self.changed > _SHAKE_SHARE:
+            before, gate = self._steadied(before, changed, gate)
         self._stamp += 1
         if self._stamp > np.iinfo(np.int16).max:
             self._stamp, self.flow.steps[:] = 2, 0
-        measure_change(self.now, self.before, self.flow.change)
-        self.moving = find_flow(
-            self.now, self.before, view.width, view.height, LEAST_CHANGE, self._stamp, self.flow
-        )
+        self.moving = find_flow(picture, before, width, height, gate, self._stamp, self.flow)
+        self._busy = self.moving if self.moving >= 6 else 0
         follow(self.flow.cells, self.flow.shift, self.moving, self.interval_s, self._memory, self.trails)
         return True
+
+    def _compare(self, picture: Bytes, before: Bytes) -> tuple[int, int, int]:
+        measure_change(picture, before, self.flow.change)
+        return sift(self.flow.change, self._watched)
+
+    def _steadied(self, before: Bytes, changed: int, gate: int) -> tuple[Bytes, int]:
+        """Return the earlier picture moved with the camera, if that explains much of the change, and the gate."""
+        width, height, moved = self.view.width, self.view.height, self._spare
+        x, y = camera_shift(self.now, before, width, height)
+        if max(abs(x), abs(y)) < 0.15:
+            return before, gate
+        moved[:] = self.now
+        displace(before, width, height, x, y, moved)
+        steady_gate, left, _ = self._compare(self.now, moved)
+        if left > 0.8 * changed:
+            return before, self._compare(self.now, before)[0]
+        self.shaken = True
+        build_pyramid(moved, width, height)
+        return moved, steady_gate

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Bytes
 from oddwatch.kernels.flow import CELL
 
 LEAST_SIDE, MOST_SIDE = 48, 16384
@@ -20,12 +21,16 @@ class View:
     width: int
     height: int
     rate_hz: float
+    watched: Bytes | None = None
+    """(cell rows, cell columns) 0 where the picture is ignored."""
 
     def __post_init__(self) -> None:
         if min(self.width, self.height) < LEAST_SIDE or self.width * self.height > 4 * MOST_PIXELS:
             raise ValueError(f"a working size of {self.width}x{self.height} is out of range")
         if not 0.01 <= self.rate_hz <= 120:
             raise ValueError(f"a working rate of {self.rate_hz} frames a second is out of range")
+        if self.watched is not None and self.watched.shape != self.cells:
+            raise ValueError("the mask does not fit the working size")
 
     @classmethod
     def for_source(cls, width: int, height: int, rate_hz: float) -> Self:

@@ -1,6 +1,5 @@
 """Trains a camera's bundle: survey the footage, fit, then calibrate on what each fit did not see."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -9,11 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.frames import Clip
-from oddwatch.edge.training.calibration import UNCALIBRATED, Replay, replay_part, set_alarm
+from oddwatch.edge.frames import Bytes, Clip
+from oddwatch.edge.training.budget import backing, calibrated, duration
+from oddwatch.edge.training.calibration import UNCALIBRATED, Replay, replay_part
+from oddwatch.edge.training.change import fit_change, fit_outlook
 from oddwatch.edge.training.folds import FOLDS, Part
+from oddwatch.edge.training.masks import find_clock, mask_cells
 from oddwatch.edge.training.motion import fit_motion
 from oddwatch.edge.training.survey import Survey, merged, survey_part
 from oddwatch.edge.view import FASTEST_HZ, View
@@ -34,10 +37,14 @@ def train(
     clips: Sequence[Clip],
     *,
     false_alarms_per_day: float = 5.0,
+    mask: Bytes | None = None,
     map: Map = map,
     progress: Progress | None = None,
 ) -> Trained:
-    """Learn what is normal in clips of one view. `map` must yield its results in input order."""
+    """Learn what is normal in clips of one view.
+
+    What is black in `mask`, a picture of any size, is ignored. `map` must yield its results in input order.
+    """
     if not 0 < false_alarms_per_day <= 10_000:
         raise InputError(
             f"false alarms a day must be above 0 and at most 10000, not {false_alarms_per_day:g}"
@@ -54,26 +61,33 @@ def train(
             yield outcome
 
     view = _choose_view(clips[0])
+    if mask is not None:
+        view = replace(view, watched=mask_cells(mask, view).astype(np.uint8))
     parts = [Part(clip, number, len(clips)) for number, clip in enumerate(clips)]
     folds = [Survey(view) for _ in range(FOLDS)]
     for surveys in each("Watching", partial(survey_part, view), parts):
         for fold, survey in surveys.items():
             folds[fold].merge(survey)
 
-    without = [merged(view, (survey for survey in folds if survey is not held)) for held in [None, *folds]]
-    bundle, *held_out = each("Learning", _fit, without)
+    whole = merged(view, folds)
+    notes = [f"Learned from {duration(whole.seconds)} of footage."]
+    clock, watched = find_clock(whole), watched_cells(view, ())
+    if clock.any() and (watched & ~clock).any():
+        whole.view = view = replace(view, watched=(watched & ~clock).astype(np.uint8))
+        notes.append(f"Found a burnt-in clock, and will ignore that {clock.mean():.1%} of the view.")
+
+    without = [merged(view, (survey for survey in folds if survey is not held)) for held in folds]
+    bundle, *held_out = each("Learning", _fit, [whole, *without])
     replay = Replay(0.0, {})
     if bundle:
         replay = reduce(Replay.joined, each("Calibrating", partial(replay_part, held_out), parts))
-    if not (bundle and bundle.motion and replay.seconds):
+    if not (bundle and replay.seconds):
         raise InputError(
-            f"too little moves in these {_duration(without[0].seconds)} of footage to learn from; "
+            f"too little moves in these {duration(whole.seconds)} of footage to learn from; "
             "give longer footage that shows the usual comings and goings"
         )
-    least = math.sqrt(bundle.motion.combinations.threshold)
-    alarm = set_alarm(replay.peaks["motion"], replay.seconds, false_alarms_per_day, least)
-    notes = (f"Learned from {_duration(without[0].seconds)} of footage.",)
-    return Trained(replace(bundle, motion=replace(bundle.motion, alarm=alarm)), notes)
+    notes += backing(replay.seconds, false_alarms_per_day)
+    return Trained(calibrated(bundle, replay, false_alarms_per_day), tuple(notes))
 
 
 def _choose_view(clip: Clip) -> View:
@@ -87,10 +101,6 @@ def _choose_view(clip: Clip) -> View:
 
 def _fit(survey: Survey) -> Bundle | None:
     motion = fit_motion(survey)
-    return Bundle(survey.view, replace(motion, alarm=UNCALIBRATED)) if motion else None
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
+    if motion is None:
+        return None
+    return Bundle(survey.view, replace(motion, alarm=UNCALIBRATED), fit_change(survey), fit_outlook(survey))

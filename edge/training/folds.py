@@ -7,7 +7,7 @@ from typing import NamedTuple
 from oddwatch.edge.frames import Clip, Frame
 
 FOLDS = 3
-_SHORTEST_S, _LONGEST_S = 4.0, 1200.0
+_SHORTEST_S, _LONGEST_S = 4.0, 7200.0
 
 
 class Part(NamedTuple):
@@ -20,11 +20,12 @@ class Part(NamedTuple):
     def stretches(self) -> Iterator[tuple[int, Iterator[Frame]]]:
         """Yield the fold and the frames of each stretch.
 
-        Long stretches keep one passer-by out of two folds. With few clips they must start short, since
+        Long stretches, and runs of neighbouring clips, keep one passer-by or one parked car out of two folds.
+        With few clips they must start short, since
         the length of the footage is not known yet, and grow with the time seen so far.
         """
         shortest_s = _LONGEST_S if self.among >= 2 * FOLDS else _SHORTEST_S
-        fold, end_s = self.number % FOLDS, shortest_s
+        fold, end_s = self.number * min(self.among, 3 * FOLDS) // self.among % FOLDS, shortest_s
 
         def fold_of(frame: Frame) -> int:
             nonlocal fold, end_s

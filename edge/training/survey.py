@@ -7,16 +7,19 @@ from typing import Self
 import numpy as np
 
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.frames import Floats
+from oddwatch.edge.change.model import tile_grid
+from oddwatch.edge.frames import Bytes, Floats, Frame
 from oddwatch.edge.pipeline import Pipeline
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.training.folds import Part
 from oddwatch.edge.training.sampling import Sample
 from oddwatch.edge.view import View
 from oddwatch.kernels.blocks import DIRECTIONS, LEAST_CELLS, SPEED_BINS, tally
+from oddwatch.kernels.steadying import count_ticks
 from oddwatch.kernels.trails import Cells
 
 _SAMPLED_CELLS = 150_000
+_SAMPLED_PICTURES = 1000
 
 
 class Survey:
@@ -27,9 +30,30 @@ class Survey:
         self.tally = np.zeros((*view.cells, DIRECTIONS + SPEED_BINS), np.float32)
         self.motion = Sample[tuple[Cells, Floats]](_SAMPLED_CELLS)
         """The moving cells and their trails, of whole frames."""
+        self.settled = Sample[Bytes](_SAMPLED_PICTURES)
+        self.visits = np.zeros((*tile_grid(view), 3), np.float32)
+        self.ticks = np.zeros((2, *view.cells), np.int32)
+        self.repeat_s = 0.0
 
-    def add(self, scene: Scene, key: float) -> None:
-        """Take in an analysed frame, with a random key for sampling."""
+    def watch(self, pipeline: Pipeline, frames: Iterable[Frame], keys: random.Random) -> None:
+        """Take in the next frames of a pipeline's stream."""
+        scene, appearance = pipeline.scene, pipeline.appearance
+        glances, streak = appearance.count, np.zeros(self.view.cells, np.uint8)
+        for frame in frames:
+            if not pipeline.step(*frame).analysed:
+                continue
+            self._add_motion(scene, keys.random())
+            if scene.changed or streak.any():
+                count_ticks(scene.flow.change, streak, self.ticks)
+            if appearance.count > glances and appearance.settled is not None:
+                glances, key = appearance.count, keys.random()
+                if key < self.settled.cutoff:
+                    self.settled.add(key, 1, appearance.settled.copy())
+        self.visits += appearance.visits
+        appearance.visits[:] = 0
+        self.repeat_s = max(self.repeat_s, pipeline.lookout.repeats.longest_s)
+
+    def _add_motion(self, scene: Scene, key: float) -> None:
         self.seconds += scene.interval_s
         count = scene.moving
         if count:
@@ -42,6 +66,10 @@ class Survey:
         self.seconds += other.seconds
         self.tally += other.tally
         self.motion.merge(other.motion)
+        self.settled.merge(other.settled)
+        self.visits += other.visits
+        self.ticks += other.ticks
+        self.repeat_s = max(self.repeat_s, other.repeat_s)
 
 
 def merged(view: View, surveys: Iterable[Survey]) -> Survey:
@@ -58,7 +86,5 @@ def survey_part(view: View, part: Part) -> dict[int, Survey]:
     pipeline, keys = Pipeline(Bundle(view)), random.Random(part.number)
     for fold, frames in part.stretches():
         survey = surveys.get(fold) or surveys.setdefault(fold, Survey(view))
-        for frame in frames:
-            if pipeline.step(*frame).analysed:
-                survey.add(pipeline.scene, keys.random())
+        survey.watch(pipeline, frames, keys)
     return surveys

@@ -1,0 +1,1 @@
+"""Lasting change: something left, taken, or staying too long."""

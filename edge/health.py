@@ -1,0 +1,109 @@
+"""Whether the camera shows its view: `ok`, `frozen`, `blocked` or `moved`."""
+
+import math
+
+from oddwatch.edge.landmarks import MATCH, Landmarks, Outlook, contrast
+from oddwatch.edge.results import Health
+from oddwatch.edge.scene import Scene
+
+CONFIRM_S = 3.0
+"""How long the view must be lost before health says so. Until then nothing is scored."""
+ROUTINE_S = 20.0
+"""How often an undisturbed view is checked."""
+FROZEN_S, QUIETLY_FROZEN_S = 10.0, 120.0
+"""How long a picture must repeat if it stopped abruptly, and if it may be a codec's idea of a still room."""
+SHIFT_SHARE = 0.02
+"""A lasting shift of up to this share of the width, or 4 pixels, is compensated."""
+
+
+class Repeats:
+    """Tells a frozen stream from a still scene."""
+
+    def __init__(self, usual_s: float) -> None:
+        self._usual_s = usual_s
+        self.longest_s = 0.0
+        self._alive = 0
+        """How many distinct pictures in a row showed motion or sensor noise."""
+        self._abrupt = False
+        self._exact_s = self._quiet_s = self._repeated_s = 0.0
+
+    def frozen(self, scene: Scene) -> bool:
+        """Take in a measured picture, and say whether the stream is frozen."""
+        interval_s = scene.interval_s
+        if scene.differing:
+            self._alive = self._alive + 1 if scene.moving >= 6 or scene.differing > 0.5 else 0
+            self._exact_s = 0.0
+        else:
+            self._exact_s += interval_s
+            self._repeated_s += interval_s
+            self.longest_s = max(self.longest_s, self._exact_s)
+            if self._exact_s > 1:
+                self._alive = 0
+        # An encoder keeps retouching a frozen picture, so an abrupt stop need not repeat exactly.
+        if scene.moving >= 3 or (self._alive >= 3 and not self._repeated_s) or self._alive >= 10:
+            self._abrupt, self._quiet_s, self._repeated_s = self._alive >= 3, 0.0, 0.0
+        self._quiet_s += interval_s
+        if self._abrupt and self._repeated_s > max(FROZEN_S, 3 * self._usual_s, 0.6 * self._quiet_s):
+            return True
+        return self._exact_s > max(QUIETLY_FROZEN_S, 3 * self._usual_s)
+
+
+class Lookout:
+    """Checks the picture against the trained view: now and then, and at once when it is disturbed."""
+
+    def __init__(self, outlook: Outlook | None, scene: Scene) -> None:
+        self._outlook, self._scene = outlook, scene
+        self._landmarks = outlook and Landmarks(outlook.edges, scene.watched)
+        self.repeats = Repeats(outlook.repeat_s if outlook else math.inf)
+        self.lost: Health | None = None
+        """What the latest check found wrong, confirmed or not."""
+        self.sway = (0.0, 0.0)
+        """How far the picture lay from the trained view at that check, beyond `scene.offset`."""
+        self.realigned = False
+        """Set when `scene.offset` changes, for the caller to clear."""
+        self._lost_s = self._shifted_s = self._usual_change = 0.0
+        self._checked_s, self._disturbed = -math.inf, False
+
+    def restart(self) -> None:
+        """Check the next picture afresh, since stream time may start again."""
+        self._checked_s, self.lost, self.sway = -math.inf, None, (0.0, 0.0)
+
+    def step(self, time_s: float, glancing: bool) -> Health:
+        """Take in a measured picture. `glancing` is true about once a second."""
+        scene = self._scene
+        if self._outlook and self._landmarks:
+            jolted = scene.changed > self._usual_change + 0.12
+            self._usual_change += 0.3 * (scene.changed - self._usual_change)
+            self._disturbed |= scene.shaken or jolted
+            pending = self._disturbed or self.lost or self.sway != (0, 0)
+            # A lost view is looked for in every frame at first, so that a flicker blinds only briefly.
+            eager = self.lost and time_s - self._lost_s < CONFIRM_S
+            if jolted or eager or (glancing and pending) or time_s - self._checked_s > ROUTINE_S:
+                self._check(self._outlook, self._landmarks, time_s)
+        frozen = self.repeats.frozen(scene)
+        if self.lost and time_s - self._lost_s >= CONFIRM_S:
+            return self.lost
+        return "frozen" if frozen else "ok"
+
+    def _check(self, outlook: Outlook, landmarks: Landmarks, time_s: float) -> None:
+        scene, was_lost, earlier = self._scene, self.lost, self.sway
+        picture = scene.half[:-1, : scene.view.width // 2]
+        x, y, match = landmarks.locate(picture)
+        whole = (round(x + scene.offset[0]), round(y + scene.offset[1]))
+        self._checked_s, self._disturbed, self.lost, self.sway = time_s, False, None, (0.0, 0.0)
+        if match < MATCH:
+            if contrast(picture) > 0.3 * outlook.contrast:
+                self.lost = "moved"
+            elif not (outlook.blank and outlook.blank[0] - 10 <= picture.mean() <= outlook.blank[1] + 10):
+                self.lost = "blocked"
+        elif max(map(abs, whole)) > max(4, SHIFT_SHARE * scene.view.width):
+            self.lost = "moved"
+        elif max(abs(x), abs(y)) > 0.75:
+            self.sway = (x, y)
+            if math.dist(earlier, self.sway) > 0.5:
+                self._shifted_s = time_s
+            elif time_s - self._shifted_s >= CONFIRM_S:
+                scene.offset, self.sway, self.realigned = whole, (0.0, 0.0), True
+                scene.forget()
+        if self.lost and not was_lost:
+            self._lost_s = time_s

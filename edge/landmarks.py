@@ -1,0 +1,104 @@
+"""Where a picture lies against the trained view, by its edges, which day and night share."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from oddwatch.edge.areas import Flags
+from oddwatch.edge.frames import Bytes, Floats
+from oddwatch.kernels.appearance import LOG
+
+MATCH = 0.3
+"""A picture whose edges correlate less with the trained ones does not show the view."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """How a healthy camera's picture looked in training, at half the working size."""
+
+    edges: Floats
+    """The mean of `edge_map`."""
+    contrast: float
+    """The usual value of `contrast`."""
+    brightness: tuple[float, float]
+    """The range of the mean grey level."""
+    blank: tuple[float, float] | None
+    """That range for pictures without the view in them, such as unlit nights, where they were common."""
+    repeat_s: float
+    """For how long at most one picture was repeated exactly."""
+
+    def __post_init__(self) -> None:
+        if self.edges.ndim != 2 or self.repeat_s < 0:
+            raise ValueError("an outlook needs a map of edges and a duration")
+
+    def notice(self, settled: Bytes, foreign: bool) -> str | None:
+        """Say how the view is unfamiliar, if it is, and what would mend that."""
+        level, (low, high) = float(settled[::4, ::4].mean()), self.brightness
+        if level + 5 < low / 3 or (foreign and level < 0.8 * low):
+            how, footage = "darker than", "at night"
+        elif level > 3 * high + 5 or (foreign and level > 1.25 * high):
+            how, footage = "brighter than", "by day"
+        elif foreign:
+            how, footage = "unlike", "in this light and weather"
+        else:
+            return None
+        return f"The view is unfamiliar: it is {how} all the training footage. Train on footage recorded {footage} too."
+
+
+class Fix(NamedTuple):
+    """The best alignment, in working pixels, and its correlation."""
+
+    x: float
+    y: float
+    match: float
+
+
+def edge_map(picture: Bytes) -> Floats:
+    """Return the strength of edges, flattened so that a few strong ones do not outweigh the rest."""
+    logs = LOG.take(picture)
+    across, down = logs[1:-1, 2:] - logs[1:-1, :-2], logs[2:, 1:-1] - logs[:-2, 1:-1]
+    edges: Floats = np.sqrt(np.sqrt(across * across + down * down + np.float32(1e-4)))
+    return edges
+
+
+def contrast(picture: Bytes) -> float:
+    """Return the mean step in grey level between neighbouring 4x4 blocks, which noise hardly raises."""
+    rows, columns = picture.shape[0] // 4, picture.shape[1] // 4
+    coarse = picture[: 4 * rows, : 4 * columns].reshape(rows, 4, columns, 4).mean(axis=(1, 3))
+    return float(np.abs(np.diff(coarse, axis=0)).mean() + np.abs(np.diff(coarse, axis=1)).mean())
+
+
+class Landmarks:
+    """Correlates pictures with the trained edges at every shift."""
+
+    def __init__(self, edges: Floats, watched: Flags) -> None:
+        rows, columns = edges.shape
+        pixels = np.pad(watched.repeat(2, axis=0).repeat(2, axis=1), (0, 2), "edge")
+        self._watched = pixels[1 : rows + 1, 1 : columns + 1].astype(np.float32)
+        # Sides with small factors transform several times faster.
+        self._shape = (-(-rows // 16) * 16, -(-columns // 16) * 16)
+        self._spectrum = self._transform(edges).conj()
+
+    def _transform(self, edges: Floats) -> np.typing.NDArray[np.complex64]:
+        mean = (edges * self._watched).sum() / max(self._watched.sum(), 1)
+        centred = (edges - mean) * self._watched
+        spectrum: np.typing.NDArray[np.complex64] = np.fft.rfft2(
+            centred / (np.linalg.norm(centred) + 1e-3), self._shape
+        )
+        return spectrum
+
+    def locate(self, picture: Bytes) -> Fix:
+        """Find a picture at half the working size."""
+        surface = np.fft.irfft2(self._transform(edge_map(picture)) * self._spectrum, self._shape)
+        (rows, columns), peak = self._shape, int(surface.argmax())
+        row, column = divmod(peak, columns)
+        y = (row + rows // 2) % rows - rows // 2 + _vertex(surface[:, column], row)
+        x = (column + columns // 2) % columns - columns // 2 + _vertex(surface[row], column)
+        return Fix(2 * x, 2 * y, float(surface[row, column]))
+
+
+def _vertex(values: np.typing.NDArray[np.floating], peak: int) -> float:
+    """Return how far from `peak` a parabola through it and its neighbours has its top."""
+    before, top, after = (float(values[(peak + step) % len(values)]) for step in (-1, 0, 1))
+    return 0.5 * (after - before) / max(2 * top - before - after, 1e-9)

@@ -1,0 +1,27 @@
+"""What may differ between two cameras that share a bundle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from oddwatch.edge.areas import Polygon, checked_polygon
+from oddwatch.edge.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Polygons are (x, y) corners in fractions of the view, from its top left."""
+
+    online: bool = True
+    """Whether the weights go on learning."""
+    ignore: tuple[Polygon, ...] = ()
+    zones: Mapping[str, Polygon] = field(default_factory=dict)
+    """Events name the zones that they touch."""
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(name, str) and name.strip() for name in self.zones):
+            raise InputError("every zone needs a name")
+        zones = {name: checked_polygon(corners, f"zone {name!r}") for name, corners in self.zones.items()}
+        object.__setattr__(self, "zones", zones)
+        object.__setattr__(
+            self, "ignore", tuple(checked_polygon(area, "an ignored area") for area in self.ignore)
+        )

@@ -1,0 +1,53 @@
+"""Shares the owner's false alarms a day among the detectors, and says how far that figure can be trusted."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from oddwatch.edge.alarms import Alarm
+from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.results import Kind
+from oddwatch.edge.training.calibration import DAY_S, Replay, set_alarm
+
+_LEAST_CHANGE = 0.6
+"""About one tile that looks wholly wrong. Footage in which nothing ever stayed gives no lower level."""
+_TRUSTED_ALARMS = 5
+
+
+def calibrated(bundle: Bundle, replay: Replay, per_day: float) -> Bundle:
+    """Return the bundle with each detector's alarm set for an equal share of `per_day`."""
+    share = per_day / sum(part is not None for part in (bundle.motion, bundle.change))
+
+    def alarm(kind: Kind, least: float) -> Alarm:
+        return set_alarm(replay.peaks.get(kind, np.zeros(0, np.float32)), replay.seconds, share, least)
+
+    motion, change = bundle.motion, bundle.change
+    return replace(
+        bundle,
+        motion=motion and replace(motion, alarm=alarm("motion", math.sqrt(motion.combinations.threshold))),
+        change=change and replace(change, alarm=alarm("change", _LEAST_CHANGE)),
+    )
+
+
+def backing(seconds: float, per_day: float) -> list[str]:
+    """Say how much footage backs the thresholds, and what more would help."""
+    needed_s = _TRUSTED_ALARMS / per_day * DAY_S
+    notes = [
+        f"The thresholds are set for {per_day:g} false alarms a day, from {duration(seconds)} of held-out footage."
+    ]
+    if seconds < 0.95 * needed_s:
+        notes.append(
+            f"That is too short to count so few, so they are extrapolated; {duration(needed_s)} would confirm them."
+        )
+    if seconds < 0.95 * DAY_S:
+        notes.append("If the camera runs round the clock, add footage of night, dusk and the busiest hour.")
+    return notes
+
+
+def duration(seconds: float) -> str:
+    """Return a length of time in words."""
+    for limit_s, unit_s, unit in ((120, 1, "seconds"), (7200, 60, "minutes"), (4 * DAY_S, 3600, "hours")):
+        if seconds < limit_s:
+            return f"{seconds / unit_s:.0f} {unit}"
+    return f"{seconds / DAY_S:.0f} days"

@@ -1,0 +1,182 @@
+"""How each tile of the settled picture looks, and for how long it has looked wrong.
+
+The settled picture is the median of the last five glances at half the working size, so it holds what
+stays and not what passes. A tile is 8x8 of its pixels, and one starts at every fourth.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.scaling import RUN, Bytes
+from oddwatch.kernels.simd import convert, load, maximum, minimum, patch, store, total
+from oddwatch.kernels.trails import Floats
+
+GLANCES = 5
+TILE, TILE_STEP = 8, 4
+AREA = TILE * TILE
+PATTERN_UNIT = 200
+"""Patterns are unit vectors, stored as 8-bit multiples of one part in this many."""
+FAINT = 0.05
+"""Contrast, as a ratio of brightness, below which a tile counts as more flat than textured."""
+NOTICED = 0.1
+"""A smaller difference, as one minus a squared cosine, is none."""
+ABSORB_S = 300.0
+"""What has stayed this long is part of the scene."""
+LOG = np.log(np.arange(256, dtype=np.float32) + 16)
+_RAMPS = (np.indices((TILE, TILE), np.float32) - (TILE - 1) / 2).reshape(2, AREA)
+_RAMPS /= np.linalg.norm(_RAMPS, axis=1, keepdims=True)
+_RELIT = 0.15
+
+
+class Tiles(NamedTuple):
+    """Each array starts with (tile rows, tile columns)."""
+
+    looks: Floats
+    """(..., AREA) unit vectors that describe the settled picture now."""
+    brightness: Floats
+    """The mean of its logarithm."""
+    background: Floats
+    """(..., AREA) how the tile looked lately, with nothing staying in it."""
+    measures: Floats
+    """(..., 3) difference from the background, error under the trained patterns, and gain in brightness."""
+    memory: Floats
+    """(..., 4) the background's error and brightness, seconds that the tile has differed, and seconds that it has not."""
+
+
+@kernel
+def settle(glances: Bytes, out: Bytes) -> None:
+    """Write the median of `glances` (5, rows, pitch) to `out`."""
+    size = out.size
+    for at in range(0, size, RUN):
+        a, b = load(glances, at, RUN), load(glances, at + size, RUN)
+        c, d = load(glances, at + 2 * size, RUN), load(glances, at + 3 * size, RUN)
+        # The least and the greatest of any four cannot be the median.
+        one, other = maximum(minimum(a, b), minimum(c, d)), minimum(maximum(a, b), maximum(c, d))
+        last = load(glances, at + 4 * size, RUN)
+        store(out, at, maximum(minimum(one, other), minimum(maximum(one, other), last)))
+
+
+@inline
+def _unit(vector: Any) -> Any:
+    return vector * (np.float32(1) / np.sqrt(total(vector * vector)))
+
+
+@kernel
+def describe_tiles(picture: Bytes, logs: Floats, looks: Floats, brightness: Floats) -> None:
+    """Describe each tile by its texture alone, without the level and slope that lighting gives it.
+
+    A constant takes the place of the level, so that a flat tile does not lie in every subspace.
+    `logs` is scratch of the picture's shape.
+    """
+    rows, columns = brightness.shape
+    for y in range(rows * TILE_STEP + TILE_STEP):
+        for x in range(columns * TILE_STEP + TILE_STEP):
+            logs[y, x] = LOG[picture[y, x]]
+    pitch, down, across = logs.shape[1], load(_RAMPS, 0, AREA), load(_RAMPS, AREA, AREA)
+    for row in range(rows):
+        for column in range(columns):
+            tile = patch(logs, (row * pitch + column) * TILE_STEP, pitch, TILE)
+            brightness[row, column] = total(tile) / AREA
+            tile -= brightness[row, column]
+            tile -= down * total(tile * down) + across * total(tile * across)
+            store(looks, (row * columns + column) * AREA, _unit(tile + FAINT))
+
+
+@kernel
+def compare_tiles(
+    patterns: NDArray[np.int8], watched: NDArray[np.bool_], tiles: Tiles
+) -> tuple[float, float]:
+    """Fill `tiles.measures`, and return the watched tiles' mean error and the share that look clearly wrong.
+
+    `patterns` (rows, columns, k, AREA) are each tile's combinations of one atom. With k = 0 the error is the
+    difference from the background.
+    """
+    rows, columns, k, _ = patterns.shape
+    summed, upset, seen = 0.0, 0, 0
+    for row in range(rows):
+        for column in range(columns):
+            tile = row * columns + column
+            look = load(tiles.looks, tile * AREA, AREA)
+            difference = 1 - total(look * load(tiles.background, tile * AREA, AREA)) ** 2
+            rounded, best = convert(convert(look * 4096, np.int16), np.int32), 0
+            for i in range(k):
+                best = max(
+                    best, abs(total(rounded * convert(load(patterns, (tile * k + i) * AREA, AREA), np.int32)))
+                )
+            error = max(1 - (best / (4096 * PATTERN_UNIT)) ** 2, 0) if k else difference
+            tiles.measures[row, column, 0], tiles.measures[row, column, 1] = difference, error
+            tiles.measures[row, column, 2] = tiles.brightness[row, column] - tiles.memory[row, column, 1]
+            if watched[row, column]:
+                summed, seen = summed + error, seen + 1
+                upset += error - tiles.memory[row, column, 0] > 2 * NOTICED
+    return summed / max(seen, 1), upset / max(seen, 1)
+
+
+@inline
+def _at_edge_of_light(measures: Floats, row: int, column: int) -> bool:
+    """Whether tiles nearby kept their texture while the light on them changed by different amounts."""
+    low, high = np.inf, -np.inf
+    for y in range(max(row - 2, 0), min(row + 3, measures.shape[0])):
+        for x in range(max(column - 2, 0), min(column + 3, measures.shape[1])):
+            if measures[y, x, 0] < 2 * NOTICED:
+                low, high = min(low, measures[y, x, 2]), max(high, measures[y, x, 2])
+    return high - low > _RELIT
+
+
+@kernel
+def dwell(tiles: Tiles, interval_s: float, strange: Floats, visits: Floats) -> None:
+    """Advance each tile's memory, and write to `strange` by how much it looks wrong.
+
+    `visits` (rows, columns, 3) gains the stays that ended, their seconds, and all seconds of staying.
+    """
+    rows, columns = strange.shape
+    relit = 0
+    for row in range(rows):
+        for column in range(columns):
+            relit += (
+                tiles.measures[row, column, 0] < 2 * NOTICED and abs(tiles.measures[row, column, 2]) > _RELIT
+            )
+    for row in range(rows):
+        for column in range(columns):
+            difference, error, gain = (
+                tiles.measures[row, column, 0],
+                tiles.measures[row, column, 1],
+                tiles.measures[row, column, 2],
+            )
+            memory, at = tiles.memory[row, column], (row * columns + column) * AREA
+            excess = error - memory[0]
+            if memory[3] > ABSORB_S and difference > 0.5:
+                # Something that came after training, and had long been part of the scene, is gone.
+                excess = abs(excess)
+            follow = 0.0
+            if excess <= NOTICED:
+                if memory[2] > 2:
+                    visits[row, column, 0] += 1
+                    visits[row, column, 1] += memory[2]
+                    visits[row, column, 2] += memory[2]
+                memory[2], follow = 0, 0.02 * interval_s
+                memory[3] = memory[3] + interval_s if difference < 0.5 else 0
+            elif (
+                relit > 0.08 * strange.size
+                and memory[2] < 3
+                and _at_edge_of_light(tiles.measures, row, column)
+            ):
+                memory[2], memory[3], follow = 0, 0, 1.0
+            elif memory[2] > ABSORB_S:
+                visits[row, column, 2] += memory[2]
+                memory[2], memory[3], follow = 0, 0, 1.0
+            else:
+                memory[2] += interval_s
+            strange[row, column] = excess - NOTICED if memory[2] else 0
+            if follow:
+                follow, background = min(follow, 1.0), load(tiles.background, at, AREA)
+                store(
+                    tiles.background,
+                    at,
+                    _unit(background + (load(tiles.looks, at, AREA) - background) * follow),
+                )
+                memory[0] += follow * (error - memory[0])
+                memory[1] += follow * gain
