@@ -79,11 +79,14 @@ class Messages:
             clip,
         )
 
-    def health(self, health: Health, time_s: float, *, clip: str | None = None) -> Message:
-        """The line for a change of health. It takes no `seq`, since it never reaches the events topic."""
+    def health(
+        self, health: Health, time_s: float, *, notice: str | None = None, clip: str | None = None
+    ) -> Message:
+        """The line for a change of health or notice. It never reaches the events topic, so has no `seq`."""
         message = {
             "type": "health",
             "health": health,
+            "notice": notice,
             "device": self._device,
             "camera": self._camera,
             "time": _rounded(time_s),

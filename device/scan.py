@@ -4,10 +4,11 @@ import csv
 import hashlib
 import io
 import math
-from array import array
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -21,30 +22,37 @@ from oddwatch.edge.frames import Clip, Doubles
 from oddwatch.edge.results import Event, Health
 
 SCORES_HEADER = b"clip,frame,time,score\n"
+_PIECE_FRAMES = 500
 
 
 class HealthChange(NamedTuple):
     health: Health
+    notice: str | None
     time_s: float
 
 
 @dataclass(frozen=True)
 class ScannedClip:
-    """What happened in one clip. Times are stream times, which are `offset_s` at the clip's first frame."""
+    """What happened in a clip or a piece of it. Times are stream times, `offset_s` at the clip's start."""
 
     name: str
+    number: int
+    """The clip's place in the scan, from 0."""
+    first_frame: int
     offset_s: float
     times_s: Doubles
     scores: Doubles
     """NaN where there is none."""
     healthy: NDArray[np.bool_]
     reports: tuple[Event | HealthChange, ...]
+    damaged_frames: int
 
     def messages(self, numbering: Messages) -> Iterator[Message]:
         """The reports, with times from this clip's start. An event from an earlier clip starts below 0."""
         for report in self.reports:
             if isinstance(report, HealthChange):
-                yield numbering.health(report.health, report.time_s - self.offset_s, clip=self.name)
+                time_s = report.time_s - self.offset_s
+                yield numbering.health(report.health, time_s, notice=report.notice, clip=self.name)
             else:
                 event = replace(
                     report,
@@ -60,21 +68,42 @@ class ScannedClip:
         name = as_text(self.name)
         csv.writer(text, lineterminator="\n").writerows(
             (name, frame, f"{time_s - self.offset_s:.3f}", "" if math.isnan(score) else f"{score:.6g}")
-            for frame, (time_s, score) in enumerate(zip(self.times_s, self.scores, strict=True))
+            for frame, (time_s, score) in enumerate(
+                zip(self.times_s, self.scores, strict=True), self.first_frame
+            )
         )
         return text.getvalue().encode(errors="backslashreplace")
 
 
-ScanMap = Callable[[Callable[[Clip], ScannedClip], Iterable[Clip]], Iterator[ScannedClip]]
+Numbered = tuple[int, Clip]
+ScanMap = Callable[[Callable[[Numbered], ScannedClip], Iterable[Numbered]], Iterator[ScannedClip]]
 
 
 def scan(
     bundle: Bundle, clips: Sequence[Clip], settings: Settings, *, continuous: bool = False, map: ScanMap = map
 ) -> Iterator[ScannedClip]:
-    """Yield each clip's outcome in order. With `continuous`, one pipeline sees the clips end to end."""
-    if continuous:
-        return _scan_recording(bundle, settings, clips)
-    return map(partial(_scan_alone, bundle, settings), clips)
+    """Yield the outcome in order. With `continuous`, one pipeline sees the clips end to end.
+
+    One recording comes in pieces, each ending as soon as there is a report. Separate clips come whole.
+    """
+    numbered = list(enumerate(clips))
+    if continuous or len(clips) == 1:
+        return _scan_recording(bundle, settings, numbered)
+    return map(partial(_scan_alone, bundle, settings), numbered)
+
+
+def whole_clips(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
+    """Join each clip's pieces."""
+    for _, group in groupby(pieces, lambda piece: piece.number):
+        parts = list(group)
+        yield replace(
+            parts[0],
+            times_s=np.concatenate([part.times_s for part in parts]),
+            scores=np.concatenate([part.scores for part in parts]),
+            healthy=np.concatenate([part.healthy for part in parts]),
+            reports=tuple(report for part in parts for report in part.reports),
+            damaged_frames=sum(part.damaged_frames for part in parts),
+        )
 
 
 def repeatable_numbering(bundle: Bundle, clips: Sequence[Clip]) -> Messages:
@@ -83,37 +112,48 @@ def repeatable_numbering(bundle: Bundle, clips: Sequence[Clip]) -> Messages:
     return Messages(bundle.hash, epoch=epoch)
 
 
-def _scan_alone(bundle: Bundle, settings: Settings, clip: Clip) -> ScannedClip:
-    return next(_scan_recording(bundle, settings, [clip]))
+def _scan_alone(bundle: Bundle, settings: Settings, clip: Numbered) -> ScannedClip:
+    return next(whole_clips(_scan_recording(bundle, settings, [clip])))
 
 
-def _scan_recording(bundle: Bundle, settings: Settings, clips: Sequence[Clip]) -> Iterator[ScannedClip]:
+def _scan_recording(bundle: Bundle, settings: Settings, clips: Sequence[Numbered]) -> Iterator[ScannedClip]:
     pipeline = Pipeline(bundle, settings=settings)
-    health: Health | None = None
+    status: tuple[Health, str | None] | None = None
     offset_s, interval_s = 0.0, 0.1
-    for number, clip in enumerate(clips, 1):
-        times_s, scores, healthy = array("d"), array("d"), array("b")
-        reports: list[Event | HealthChange] = []
-        for frame in clip.frames():
+    rows: list[tuple[float, float, bool]] = []
+    reports: list[Event | HealthChange] = []
+    damaged_before = 0
+
+    def piece(number: int, name: str, frames: int) -> ScannedClip:
+        nonlocal damaged_before
+        times_s, scores, healthy = np.array(rows, np.float64).reshape(-1, 3).T
+        damaged = pipeline.damaged_frames - damaged_before
+        done = ScannedClip(
+            name, number, frames - len(rows), offset_s, times_s, scores, healthy > 0, tuple(reports), damaged
+        )
+        damaged_before += damaged
+        rows.clear()
+        reports.clear()
+        return done
+
+    for number, clip in clips:
+        latest_s: deque[float] = deque(maxlen=_PIECE_FRAMES)
+        for frames, frame in enumerate(clip.frames(), 1):
             frame = frame._replace(time_s=frame.time_s + offset_s)
             result = pipeline.step(*frame)
-            times_s.append(frame.time_s)
-            scores.append(math.nan if result.score is None else result.score)
-            healthy.append(result.health == "ok")
-            if result.health != health:
-                health = result.health
-                reports.append(HealthChange(health, frame.time_s))
+            latest_s.append(frame.time_s)
+            rows.append(
+                (frame.time_s, math.nan if result.score is None else result.score, result.health == "ok")
+            )
+            if (result.health, result.notice) != status:
+                status = result.health, result.notice
+                reports.append(HealthChange(*status, frame.time_s))
             reports += result.events
-        if number == len(clips):
+            if reports or len(rows) == _PIECE_FRAMES:
+                yield piece(number, clip.name, frames)
+        if number == clips[-1][0]:
             reports += pipeline.interrupt("end").events
-        yield ScannedClip(
-            clip.name,
-            offset_s,
-            np.array(times_s),
-            np.array(scores),
-            np.array(healthy, np.bool_),
-            tuple(reports),
-        )
-        if len(times_s) > 1:
-            interval_s = float(np.median(np.diff(times_s)))
-        offset_s = times_s[-1] + interval_s
+        yield piece(number, clip.name, frames)
+        if len(latest_s) > 1:
+            interval_s = float(np.median(np.diff(latest_s)))
+        offset_s = latest_s[-1] + interval_s

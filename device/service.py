@@ -16,7 +16,7 @@ from oddwatch.device.state import CameraState, check_name, default_device, name_
 from oddwatch.device.stream import Arrival, LiveStream, Outage
 from oddwatch.device.urls import Url
 from oddwatch.device.watch import Lines, Outlet, Topics, Watch
-from oddwatch.edge import Pipeline
+from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.pipeline import warm_up
 from oddwatch.export import load
@@ -53,6 +53,7 @@ def run_camera(
     camera: str | None = None,
     mqtt: str | None = None,
     state: Path | None = None,
+    settings: Settings | None = None,
 ) -> None:
     """Watch `source` until SIGTERM, Ctrl-C or the end of a recording.
 
@@ -62,6 +63,7 @@ def run_camera(
     origin = parse_source(source)
     camera = name_from(model.stem) if camera is None else check_name(camera, "camera")
     bundle = load(model)
+    pipeline = Pipeline(bundle, settings=settings)
     if isinstance(origin, list):
         next(origin[0].frames())  # A file that cannot be read is reported before anything is announced.
     device = default_device(state or state_home()) if device is None else check_name(device, "device")
@@ -81,7 +83,7 @@ def run_camera(
             kept.note_reached(broker.fingerprint())
             outlet = Topics(publisher, f"oddwatch/{device}/{camera}")
             log.info("Publishing to oddwatch/%s/%s/events at %s.", device, camera, broker)
-        watch = Watch(Pipeline(bundle), messages, outlet, time.time())
+        watch = Watch(pipeline, messages, outlet, time.time())
         stack.callback(lambda: watch.interrupt("stopped", time.time()))
         warm_up(bundle)
         for item in stack.enter_context(closing(_play(origin, kept, stop))):

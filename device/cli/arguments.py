@@ -15,3 +15,17 @@ Continuous = Annotated[bool, typer.Option("--continuous", help="The clips are on
 FrozenWeights = Annotated[
     bool, typer.Option("--frozen-weights", help="Keep the trained weights, with no online update.")
 ]
+Zones = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--zone", metavar="NAME=X,Y,...", help="Name an area, written as for --ignore, in events. Repeatable."
+    ),
+]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ignore",
+        metavar="X,Y,...",
+        help="Ignore a polygon, or a rectangle given by two corners, in fractions of the view. Repeatable.",
+    ),
+]

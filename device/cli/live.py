@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import Model
+from oddwatch.device.cli.arguments import Ignore, Model, Zones
 from oddwatch.device.cli.console import progress_bar
 
 
@@ -40,11 +40,15 @@ def run(
     state: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where to keep what must outlast a restart.")
     ] = None,
+    zones: Zones = None,
+    ignore: Ignore = None,
 ) -> None:
     """Watch a camera and publish its events over MQTT.
 
     Example: oddwatch run yard.npz rtsp://camera/substream --mqtt mqtt://broker
     """
+    from oddwatch.device.areas import parse_settings
     from oddwatch.device.service import run_camera
 
-    run_camera(model, source, device=device, camera=camera, mqtt=mqtt, state=state)
+    settings = parse_settings(zones or (), ignore or ())
+    run_camera(model, source, device=device, camera=camera, mqtt=mqtt, state=state, settings=settings)

@@ -18,6 +18,10 @@ def train(
     false_alarms_per_day: Annotated[
         float, typer.Option(metavar="N", help="How many events a day of ordinary footage may give.")
     ] = 5.0,
+    mask: Annotated[
+        Path | None,
+        typer.Option(metavar="MASK.png", help="A picture of any size: black is ignored, white is watched."),
+    ] = None,
 ) -> None:
     """Learn what is normal from one camera's ordinary footage.
 
@@ -25,17 +29,22 @@ def train(
     """
     if not 0 < false_alarms_per_day < math.inf:
         raise typer.BadParameter("give a number above 0.", param_hint="--false-alarms-per-day")
+    from oddwatch.device.areas import read_mask
     from oddwatch.device.footage import find_clips
     from oddwatch.device.workers import ClipMap
     from oddwatch.export.bundles import check_destination, save
 
     check_destination(output)
-    clips = find_clips(videos)
+    clips, watched = find_clips(videos), read_mask(mask) if mask else None
     with progress_bar() as progress:
         from oddwatch.edge.training.camera import train as train_camera
 
         trained = train_camera(
-            clips, false_alarms_per_day=false_alarms_per_day, map=ClipMap(clips), progress=progress
+            clips,
+            false_alarms_per_day=false_alarms_per_day,
+            mask=watched,
+            map=ClipMap(clips),
+            progress=progress,
         )
     save(trained.bundle, output)
     print(*trained.notes, f"Wrote {output}, model {trained.bundle.hash[:8]}.", sep="\n")
@@ -46,6 +55,7 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
 
     Example: oddwatch inspect yard.npz
     """
+    from oddwatch.device.evidence import describe
     from oddwatch.edge.flatten import flatten
     from oddwatch.export.bundles import VERSION, load
 
@@ -56,6 +66,8 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
         layout = {name: {"dtype": str(array.dtype), "shape": array.shape} for name, array in arrays.items()}
         print(json.dumps({**facts, "arrays": layout}))
         return
+    if sentences := list(describe(bundle)):
+        print(*sentences, "", sep="\n")
     rows = {name: value for name, value in _leaves(facts) if value not in arrays}
     print_table(rows | {name: f"{array.dtype} {array.shape}" for name, array in arrays.items()})
 

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import json
+import logging
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AsJson, Continuous, FrozenWeights, Model, Videos
+from oddwatch.device.cli.arguments import AsJson, Continuous, FrozenWeights, Ignore, Model, Videos, Zones
 from oddwatch.device.cli.console import print_table, progress_bar
 
 if TYPE_CHECKING:
     from oddwatch.device.footage import VideoClip
     from oddwatch.device.scan import ScannedClip
+    from oddwatch.edge import Settings
     from oddwatch.edge.bundle import Bundle
+
+log = logging.getLogger(__name__)
+
+_STEPS_PER_CLIP = 1000
 
 
 def scan(
@@ -28,6 +36,8 @@ def scan(
     ] = None,
     continuous: Continuous = False,
     frozen_weights: FrozenWeights = False,
+    zones: Zones = None,
+    ignore: Ignore = None,
 ) -> None:
     """Print the events in recorded footage as JSON Lines.
 
@@ -36,18 +46,20 @@ def scan(
     # `--scores *.mp4`, with the name forgotten, must not replace a recording.
     if scores and scores.is_file() and scores.suffix.lower() != ".csv":
         raise typer.BadParameter(f"{scores} exists and is no .csv; give another name.", param_hint="--scores")
+    from oddwatch.device.areas import parse_settings
     from oddwatch.device.footage import find_clips
     from oddwatch.device.messages import to_json
     from oddwatch.device.scan import SCORES_HEADER, repeatable_numbering
     from oddwatch.export import load
     from oddwatch.export.atomic import replacing
 
+    settings = parse_settings(zones or (), ignore or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
     numbering = repeatable_numbering(bundle, clips)
     with replacing(scores) if scores else nullcontext() as table:
         if table:
             table.write(SCORES_HEADER)
-        for scanned in _scan_with_progress(bundle, clips, continuous, frozen_weights):
+        for scanned in _scan_with_progress(bundle, clips, settings, continuous):
             for message in scanned.messages(numbering):
                 print(to_json(message), flush=True)
             if table:
@@ -66,19 +78,24 @@ def evaluate(
     as_json: AsJson = False,
     continuous: Continuous = False,
     frozen_weights: FrozenWeights = False,
+    zones: Zones = None,
+    ignore: Ignore = None,
 ) -> None:
     """Compare scores and events with labels.
 
     Example: oddwatch evaluate yard.npz recordings/staged --labels staged.csv
     """
+    from oddwatch.device.areas import parse_settings
     from oddwatch.device.footage import find_clips
     from oddwatch.device.labels import labelled_recording, read_labels
+    from oddwatch.device.scan import whole_clips
     from oddwatch.edge.training import evaluation
     from oddwatch.export import load
 
+    settings = parse_settings(zones or (), ignore or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
     truth = read_labels(labels, [clip.name for clip in clips]) if labels else [[] for _ in clips]
-    pairs = zip(_scan_with_progress(bundle, clips, continuous, frozen_weights), truth, strict=True)
+    pairs = zip(whole_clips(_scan_with_progress(bundle, clips, settings, continuous)), truth, strict=True)
     recordings = [labelled_recording(pairs)] if continuous else [labelled_recording([pair]) for pair in pairs]
     figures = evaluation.evaluate(recordings)
     if as_json:
@@ -103,16 +120,23 @@ def _shown(figure: float | None, form: str) -> str:
 
 
 def _scan_with_progress(
-    bundle: Bundle, clips: Sequence[VideoClip], continuous: bool, frozen_weights: bool
+    bundle: Bundle, clips: Sequence[VideoClip], settings: Settings, continuous: bool
 ) -> Iterator[ScannedClip]:
-    from oddwatch.device.scan import scan
+    from oddwatch.device.scan import HealthChange, scan
     from oddwatch.device.workers import ClipMap
-    from oddwatch.edge import Settings
 
-    settings = Settings(online=not frozen_weights)
+    length_s = cache(lambda number: clips[number].stated_length_s())
+    damaged, total = 0, _STEPS_PER_CLIP * len(clips)
     with progress_bar() as progress:
-        progress("Scanning", 0, len(clips))
-        outcomes = scan(bundle, clips, settings, continuous=continuous, map=ClipMap(clips))
-        for done, scanned in enumerate(outcomes, 1):
-            progress("Scanning", done, len(clips))
-            yield scanned
+        progress("Scanning", 0, total)
+        for piece in scan(bundle, clips, settings, continuous=continuous, map=ClipMap(clips)):
+            if len(piece.times_s):
+                share = min((piece.times_s[-1] - piece.offset_s) / (length_s(piece.number) or math.inf), 1)
+                progress("Scanning", int(_STEPS_PER_CLIP * (piece.number + share)), total)
+            for report in piece.reports:
+                if isinstance(report, HealthChange) and report.notice:
+                    log.warning("%s: %s", piece.name, report.notice, extra={"once": True})
+            damaged += piece.damaged_frames
+            yield piece
+    if damaged:
+        log.warning("%d damaged frames were not scored.", damaged)

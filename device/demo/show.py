@@ -12,7 +12,7 @@ from oddwatch.device.demo.scenes import ODDITIES, ordinary_clips, staged_clip
 from oddwatch.device.encode import write_video
 from oddwatch.device.footage import find_clips
 from oddwatch.device.messages import Message, Messages, to_json
-from oddwatch.device.scan import scan
+from oddwatch.device.scan import scan, whole_clips
 from oddwatch.edge import Settings
 from oddwatch.edge.training.camera import train
 from oddwatch.export import load, save
@@ -47,7 +47,7 @@ def _detect(progress: Callable[[str, int, int], None]) -> list[Message]:
         street = staged_clip()
         write_video(video, street.pictures(), street.fps)
         bundle = load(model)
-        (scanned,) = scan(bundle, find_clips([video]), Settings())
+        (scanned,) = whole_clips(scan(bundle, find_clips([video]), Settings()))
 
     numbering = Messages(bundle.hash, device=_DEVICE, camera=_CAMERA)
     return [message for message in scanned.messages(numbering) if message["type"] != "health"]

@@ -46,7 +46,10 @@ def test_a_file_plays_at_its_rate_and_everything_is_delivered(street_model, stre
         wait_for(lambda: "offline" in subscriber.payloads("status"))
     *_, last = find_clips([street_clip])[0].frames()
     assert sum(unpaced) == pytest.approx(last.time_s, abs=0.01)
-    topics = {f"oddwatch/pi/{rest}" for rest in ("status", "yard/events", "yard/state", "yard/health")}
+    topics = {
+        f"oddwatch/pi/{rest}"
+        for rest in ("status", "yard/events", "yard/state", "yard/health", "yard/notice")
+    }
     assert {message.topic for message in subscriber.messages} == topics
     events = subscriber.events()
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))

@@ -1,0 +1,66 @@
+"""Parts of the view as users give them: masks as pictures, and polygons as text."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import av
+import numpy as np
+
+from oddwatch.device.video import open_input, video_stream
+from oddwatch.edge import Settings
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Bytes
+
+_MID_GREY = 128
+
+
+def parse_settings(zones: Sequence[str], ignore: Sequence[str], *, online: bool = True) -> Settings:
+    """Settings from the values of `--zone` and `--ignore`."""
+    named = {}
+    for text in zones:
+        name, _, points = (part.strip() for part in text.rpartition("="))
+        if not name:
+            raise InputError(f"--zone {text[:200]!r} has no name: write it as gate=0.1,0.2,0.5,0.9.")
+        if name in named:
+            raise InputError(f"Two zones are named {name!r}: give each its own name.")
+        named[name] = _polygon(points, f"--zone {name}")
+    return Settings(online=online, ignore=tuple(_polygon(text, "--ignore") for text in ignore), zones=named)
+
+
+def _polygon(text: str, option: str) -> tuple[tuple[float, float], ...]:
+    try:
+        numbers = [float(word) for word in re.findall(r"[^\s,;()\[\]]+", text)]
+        points = tuple(zip(numbers[::2], numbers[1::2], strict=True))
+    except ValueError:
+        points = ()
+    if len(points) < 2:
+        raise InputError(
+            f"{option}: {text[:200]!r} is not two or more x,y points: "
+            "give fractions of the view, such as 0.1,0.2,0.5,0.9."
+        )
+    if len(points) > 2:
+        return points
+    (left, top), (right, bottom) = points
+    return (left, top), (right, top), (right, bottom), (left, bottom)
+
+
+def read_mask(path: Path) -> Bytes:
+    """Return a picture as (height, width) grey. What is transparent is watched, like white."""
+    picture = None
+    try:
+        with open_input(f"file:{path}", {"pattern_type": "none"}) as container:
+            if stream := video_stream(container):
+                picture = next(container.decode(stream), None)
+    except av.FFmpegError as error:
+        raise InputError(f"The mask {path} cannot be read ({error.strerror}): give a PNG picture.") from None
+    if picture is None:
+        raise InputError(f"The mask {path} is not a picture: give a PNG picture.")
+    pixels = picture.to_ndarray(format="rgba")
+    clear = pixels[..., 3] < _MID_GREY
+    mask: Bytes = np.where(clear, 255, pixels[..., :3].max(axis=2)).astype(np.uint8)
+    if mask.max() < _MID_GREY:
+        raise InputError(f"The mask {path} is black all over: paint white what should be watched.")
+    if clear.any() and mask.min() >= _MID_GREY:
+        raise InputError(f"The mask {path} is partly transparent, with no black: paint black what to ignore.")
+    return mask

@@ -1,0 +1,27 @@
+"""What backs a bundle's thresholds, in plain words."""
+
+from collections.abc import Iterator
+
+from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.training.budget import duration
+from oddwatch.edge.training.calibration import DAY_S
+
+
+def describe(bundle: Bundle) -> Iterator[str]:
+    """Yield sentences on each detector's threshold, and on how much of the view is watched."""
+    lengths_s = []
+    for kind, part in ("motion", bundle.motion), ("change", bundle.change):
+        if part and (alarm := part.alarm):
+            lengths_s.append(alarm.seconds)
+            yield (
+                f"The {kind} threshold rests on {duration(alarm.seconds)} of footage held out "
+                f"from the fit. Events there: {(alarm.peaks >= alarm.level).sum()}. "
+                f"Highest score: {alarm.peaks.max(initial=0) / alarm.level:.2f}, where 1 raises an event."
+            )
+    if lengths_s and min(lengths_s) < 0.95 * DAY_S:
+        yield (
+            "That is less than a day, so false alarms a day are extrapolated. "
+            "Train on a whole day and night to measure them."
+        )
+    if bundle.view and bundle.view.watched is not None and (ignored := (bundle.view.watched == 0).mean()):
+        yield f"{ignored:.1%} of the view is ignored, as masked or as a burnt-in clock."
