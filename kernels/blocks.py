@@ -34,6 +34,8 @@ class Place(NamedTuple):
     """(rows, columns, DIRECTIONS) how unusual each direction is; 0 for ordinary ones."""
     astray: Floats
     """(rows, columns) how unusual any motion is."""
+    weight: Floats
+    """(rows, columns) how much a cell counts: more where things are far away, and so cover fewer cells."""
 
 
 @inline
@@ -50,7 +52,7 @@ def heading(x: float, y: float) -> tuple[int, int, np.float32]:
 
 @kernel
 def tally(cells: Cells, trails: Floats, count: int, interval_s: float, seconds: Floats) -> None:
-    """Add to `seconds` (rows, columns, DIRECTIONS + SPEED_BINS) the time spent in each direction and speed."""
+    """Add to `seconds` (rows, columns, DIRECTIONS + SPEED_BINS) the time in each direction and speed."""
     for i in range(count):
         bins, weight = seconds[cells[i, 0], cells[i, 1]], trails[i, 2] ** 2 * interval_s
         one, other, share = heading(trails[i, 0], trails[i, 1])
@@ -82,7 +84,8 @@ def describe(
             flat[block] = -1
     X.reshape(-1)[: found * FEATURES] = 0
     for i in range(count):
-        row, column, trust = cells[i, 0], cells[i, 1], trails[i, 2] ** 2
+        row, column = cells[i, 0], cells[i, 1]
+        trust = trails[i, 2] ** 2 * place.weight[row, column]
         one, other, share = heading(trails[i, 0], trails[i, 1])
         speed = np.sqrt(trails[i, 0] ** 2 + trails[i, 1] ** 2) / place.speed[row, column]
         position = min(max(speed / SPEED_STEP - 1, 0), SPEEDS - 1)

@@ -1,7 +1,8 @@
 """Velocities averaged along the paths that things take.
 
 One frame's flow is noisy, and swinging legs outrun their owner. Following each cell back to where it
-came from averages both away, and shows how long the thing has kept moving, which rain never does.
+came from averages both away, and shows how long the thing has kept moving, which rain never does,
+and how steadily, which leaves and their shadows never do.
 """
 
 import numpy as np
@@ -13,9 +14,11 @@ from oddwatch.kernels.simd import load, store
 
 Floats = NDArray[np.float32]
 Cells = NDArray[np.int32]
-AVERAGE_S = 0.28
+AVERAGE_S = 0.5
 FORGET_S = 0.15
 """The time constant with which a cell that stopped moving loses its trail."""
+FLEETING, GROWN = 0.3, 0.55
+"""The age of a snowflake's trail, which counts for nothing, and that from which a trail counts in full."""
 
 
 @kernel
@@ -24,7 +27,9 @@ def follow(
 ) -> None:
     """Fill `trails` (cells, 4) with x and y velocity in pixels a second, and a trust from 0 to 1.
 
-    `memory` (rows + 1, columns + 1, 4) carries trust-weighted velocity and trust between frames.
+    Trust grows with a trail's age, which nears 1, and with its steadiness: the share of its mean squared
+    speed that its mean velocity accounts for. `memory` (rows + 1, columns + 1, 4) carries the age-weighted
+    velocity, the age and the age-weighted squared speed between frames.
     """
     rows, columns = memory.shape[0] - 1, memory.shape[1] - 1
     fresh = np.float32(1 - np.exp(-interval_s / AVERAGE_S))
@@ -41,11 +46,15 @@ def follow(
         trails[i, 0] += fresh * shift[i, 0] / interval_s
         trails[i, 1] += fresh * shift[i, 1] / interval_s
         trails[i, 2] += fresh
+        trails[i, 3] += fresh * (shift[i, 0] ** 2 + shift[i, 1] ** 2) / interval_s**2
     fade(memory.reshape(-1), np.float32(np.exp(-interval_s / FORGET_S)))
     for i in range(count):
         store(memory, 4 * (cells[i, 0] * (columns + 1) + cells[i, 1]), load(trails, 4 * i, 4))
-        trails[i, 0] /= trails[i, 2]
-        trails[i, 1] /= trails[i, 2]
+        age = trails[i, 2]
+        trails[i, 0] /= age
+        trails[i, 1] /= age
+        steadiness = age * (trails[i, 0] ** 2 + trails[i, 1] ** 2) / (trails[i, 3] + np.float32(1e-4))
+        trails[i, 2] = min(max((age - FLEETING) / (GROWN - FLEETING), 0), 1) * min(steadiness, 1) ** 3
 
 
 @kernel

@@ -12,7 +12,7 @@ from oddwatch.kernels.blocks import DIRECTIONS, FEATURES, SPEED_BINS, Place
 
 @dataclass(frozen=True, eq=False)
 class Habits:
-    """How things usually move at each cell of a view. `Place` describes the three maps."""
+    """How things usually move at each cell of a view. `Place` describes the maps."""
 
     speed: Floats
     against: Floats
@@ -31,9 +31,11 @@ class Habits:
     @property
     def place(self) -> Place:
         """The maps as the kernels take them."""
-        return Place(
-            *(np.array(part, np.float32, order="C") for part in (self.speed, self.against, self.astray))
-        )
+        # What is far away is slow in the picture, so usual speed stands in for perspective.
+        middle = np.average(np.log(self.speed), weights=self.seconds.sum(axis=2, dtype=np.float64) + 1e-9)
+        weight = np.sqrt(np.clip(np.exp(middle) / self.speed, 0.5, 2))
+        maps = self.speed, self.against, self.astray, weight
+        return Place(*(np.array(part, np.float32, order="C") for part in maps))
 
 
 @dataclass(frozen=True, eq=False)

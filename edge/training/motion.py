@@ -11,10 +11,10 @@ from oddwatch.edge.training.survey import Survey
 from oddwatch.kernels.blocks import DIRECTIONS, OCTAVE_BINS, SLOWEST
 
 LEAST_SAMPLES, MOST_SAMPLES = 200, 20_000
-_USUAL = 0.98
+_USUAL = 0.97
 """The quantile of speed that counts as the usual limit. A few cyclists in the footage stay above it."""
 _NEARBY_CELLS = 2.0
-_BORROWED_S = 2.0
+_BORROWED_S = 5.0
 """The weight of the surroundings' speeds, which decides where a place has seen less motion than this."""
 _GLIMPSE_S = 0.1
 """Added to every tally, so that never and hardly ever differ little, and short footage claims little."""
@@ -55,7 +55,7 @@ def _shares(counts: Doubles) -> Doubles:
 
 def _usual_speed(speeds: Doubles) -> Doubles:
     # Perspective changes speed with height in the picture, so a quiet place borrows from its sides.
-    around = gaussian_filter(speeds, (1.5 * _NEARBY_CELLS, 6 * _NEARBY_CELLS, 0))
+    around = gaussian_filter(speeds, (1.5 * _NEARBY_CELLS, 10 * _NEARBY_CELLS, 0))
     around += 1e-4 * _shares(speeds.sum(axis=(0, 1)))
     shares = _shares(
         gaussian_filter(speeds, (_NEARBY_CELLS, _NEARBY_CELLS, 0)) + _BORROWED_S * _shares(around)

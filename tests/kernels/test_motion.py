@@ -24,7 +24,7 @@ def some_trails(rng, count):
 
 def test_trails_match_their_twin(rng):
     rows, columns = rng.integers(12, 20, 2)
-    memory, expected_memory = np.zeros((rows + 1, columns + 1, 4), np.float32), np.zeros((rows, columns, 3))
+    memory, expected_memory = np.zeros((rows + 1, columns + 1, 4), np.float32), np.zeros((rows, columns, 4))
     for interval_s in rng.uniform(0.05, 0.3, 5):
         cells = some_cells(rng, (rows, columns))
         shift, trails = (
@@ -47,9 +47,10 @@ def test_tally_and_features_match_their_twins(rng):
         part.astype(np.float32)
         for part in (rng.uniform(5, 40, shape), rng.random((*shape, 8)), rng.random(shape))
     ]
-    blocks = Blocks(Habits(*maps, seconds))
+    habits = Habits(*maps, seconds)
+    blocks = Blocks(habits)
     count = blocks.describe(cells, trails, len(cells))
-    expected = motion.describe(cells, trails, *maps)
+    expected = motion.describe(cells, trails, *maps, habits.place.weight)
     assert [divmod(index, blocks.shape[1]) for index in blocks.index[:count]] == list(expected)
     np.testing.assert_allclose(blocks.X[:count], list(expected.values()), atol=1e-4)
 

@@ -5,14 +5,18 @@ from scipy import ndimage
 
 
 def follow(cells, shift, interval_s, memory):
-    """Return (vx, vy, trust) for each cell, and the new (rows, columns, 3) memory."""
+    """Return (vx, vy, trust) for each cell, and the new (rows, columns, 4) memory."""
     sources = np.clip(cells - shift[:, ::-1] / 4, 0, np.array(memory.shape[:2]) - 1).T
-    came = np.column_stack([ndimage.map_coordinates(memory[..., i], sources, order=1) for i in range(3)])
-    kept = np.exp(-interval_s / 0.28)
-    sums = kept * came + (1 - kept) * np.column_stack([shift / interval_s, np.ones(len(cells))])
+    came = np.column_stack([ndimage.map_coordinates(memory[..., i], sources, order=1) for i in range(4)])
+    kept = np.exp(-interval_s / 0.5)
+    seen = shift / interval_s
+    sums = kept * came + (1 - kept) * np.column_stack([seen, np.ones(len(cells)), (seen**2).sum(axis=1)])
     memory = memory * np.exp(-interval_s / 0.15)
     memory[tuple(cells.T)] = sums
-    return np.column_stack([sums[:, :2] / sums[:, 2:], sums[:, 2]]), memory
+    age = sums[:, 2]
+    velocity, squared_speed = sums[:, :2] / age[:, None], sums[:, 3] / age
+    steadiness = (velocity**2).sum(axis=1) / squared_speed
+    return np.column_stack([velocity, np.interp(age, (0.3, 0.55), (0, 1)) * steadiness**3]), memory
 
 
 def directions(x, y):
@@ -30,7 +34,7 @@ def tally(cells, trails, interval_s, shape):
     return seconds
 
 
-def describe(cells, trails, speed, against, astray):
+def describe(cells, trails, speed, against, astray, weight):
     """Return {(block row, block column): features} for blocks with at least three moving cells."""
     members = {}
     for (row, column), (x, y, trust) in zip(cells, trails[:, :3], strict=True):
@@ -41,7 +45,7 @@ def describe(cells, trails, speed, against, astray):
         bands += [min(2 * relative, 1) * against[row, column] * way, astray[row, column] * way]
         for block in np.ndindex(len(speed), len(speed[0])):
             if -2 <= row - 2 * block[0] <= 1 and -2 <= column - 2 * block[1] <= 1:
-                members.setdefault(block, []).append(trust**2 * np.ravel(bands))
+                members.setdefault(block, []).append(trust**2 * weight[row, column] * np.ravel(bands))
     return {block: np.sum(rows, axis=0) for block, rows in sorted(members.items()) if len(rows) >= 3}
 
 
