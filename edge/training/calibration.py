@@ -17,7 +17,10 @@ DAY_S = 86_400
 UNCALIBRATED = Alarm(2.0**100, np.zeros(0, np.float32), 0.0)
 """An alarm that never fires, for models that are replayed to find their level."""
 KEPT_PEAKS = 2000
-_TAIL_PEAKS = 20
+_TAIL_PEAKS = 40
+_USUAL_SCALE, _USUAL_SCALE_PEAKS = 0.3, 4
+"""A tail's scale as a share of its base, before any peak is seen, and how many peaks that guess is worth."""
+_MOST_ODDITIES, _ODD_CHANCE = 10, 0.1
 
 
 class Peaks:
@@ -81,13 +84,21 @@ def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Al
     """Choose the level, at least `least`, that `peaks` (highest first) would exceed `per_day` times a day.
 
     Footage is rarely long enough to count that, so an exponential tail is fitted to the highest peaks.
-    Its scale comes from their median, which a few real oddities among them do not move.
+    A few peaks that the tail of the others would hardly ever reach are oddities, and are left out.
     """
-    allowed = per_day * seconds / DAY_S
-    count = min(max(_TAIL_PEAKS, math.ceil(3 * allowed)), len(peaks) - 1)
     level = float(peaks[0]) * 2 if len(peaks) else least
-    if count >= 2:
-        base = float(peaks[count])
-        scale = float(np.median(peaks[:count]) - base) / math.log(2)
-        level = base + scale * math.log(count / allowed)
+    if len(peaks) >= 3:
+        allowed = per_day * seconds / DAY_S
+        suspects = range(min(_MOST_ODDITIES, len(peaks) // 5), 0, -1)
+        oddities = next((n for n in suspects if peaks[n - 1] > _reached(peaks[n:], _ODD_CHANCE)), 0)
+        level = _reached(peaks[oddities:], allowed)
     return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds)
+
+
+def _reached(peaks: Floats, times: float) -> float:
+    """Return the level that footage like that behind `peaks` is expected to exceed so many times."""
+    count = min(max(_TAIL_PEAKS, math.ceil(3 * times)), len(peaks) // 2)
+    base = float(peaks[count])
+    seen = float(np.median(peaks[:count]) - base) / math.log(2)
+    scale = (count * seen + _USUAL_SCALE_PEAKS * _USUAL_SCALE * base) / (count + _USUAL_SCALE_PEAKS)
+    return base + scale * math.log(count / times)
