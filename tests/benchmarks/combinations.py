@@ -8,10 +8,9 @@ import onnxruntime
 from onnx import numpy_helper
 
 from oddwatch.edge.training.combinations import fit_combinations
+from oddwatch.kernels.blocks import DIRECTIONS, SPEEDS
 from tests.benchmarks.timing import Row, best_times, ratio_row
 from tests.reference import combinations as twin
-
-DIRECTIONS, SPEEDS = 8, 6
 
 H_FORM = """
     residuals = MatMul(X, H)
@@ -35,7 +34,10 @@ def flow_histograms(count):
     speed = rng.gamma(8, 0.25, (count, 1, 1)) * rng.uniform(0.3, 1, (count, 16, 1))
     turn = (heading - np.arange(DIRECTIONS) + DIRECTIONS / 2) % DIRECTIONS - DIRECTIONS / 2
     by_direction, by_speed = (np.maximum(0, 1 - np.abs(gap)) for gap in (turn, speed - np.arange(SPEEDS)))
-    return (by_direction.swapaxes(1, 2) @ (by_speed * speed)).reshape(count, -1).astype(np.float32)
+    # Some blocks also go against the usual way, or stray from the usual paths.
+    by_place = rng.random((count, 16, 2)) * (rng.random((count, 1, 2)) < 0.2)
+    bands = np.concatenate([by_speed * speed, by_place], axis=2)
+    return (bands.swapaxes(1, 2) @ by_direction).reshape(count, -1).astype(np.float32)
 
 
 def onnx_scorer(body, **constants):
