@@ -93,7 +93,7 @@ def describe(
         faster = np.float32(trust * min(speed, FASTEST) * (position - band))
         slower = np.float32(trust * min(speed, FASTEST)) - faster
         # The direction of something that hardly moves means little.
-        decided = np.float32(trust * min(2 * speed, 1))
+        decided = np.float32(trust * min(2 * speed * speed, 1))
         astray = trust * place.astray[row, column]
         for offset in (0, 1, width, width + 1):
             slot = flat[row // 2 * width + column // 2 + offset]
@@ -110,7 +110,7 @@ def describe(
 
 @kernel
 def warm(heat: Floats, blocks: Cells, errors: Floats, count: int, interval_s: float) -> float:
-    """Average each block's residual length into `heat`, and return the 4-norm of the whole map.
+    """Average each block's residual length into `heat`, and return the 3-norm of the whole map.
 
     That norm follows the strangest block, yet rises when a whole crowd is a little strange.
     """
@@ -121,5 +121,5 @@ def warm(heat: Floats, blocks: Cells, errors: Floats, count: int, interval_s: fl
     summed = 0.0
     for value in flat:
         if value > 0:
-            summed += np.float64(value * value) ** 2
-    return float(summed**0.25)
+            summed += np.float64(value) ** 3
+    return float(summed ** (1 / 3))

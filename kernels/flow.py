@@ -24,6 +24,8 @@ _PULL = 6
 """What a pixel of displacement adds to a match's cost, so that flow does not slide along an edge."""
 LEAST_CHANGE = 48
 """The summed difference of a cell's 16 pixels that counts as change in a picture without noise."""
+_LIGHT = 0.25
+"""A cell is only lit differently when the rest of its change is under this share of that in brightness."""
 _EXPLAINED = 0.6
 """A cell moves when displacing it leaves less than this share of its change."""
 
@@ -199,8 +201,10 @@ def find_flow(
             if flow.change[row, column] <= least_change:
                 continue
             site = _site(0, row, column, width, height, pitch)
-            standing = unexplained(window_at(now, site.at), window_at(before, site.at))[0]
-            if standing < noise:
+            window, earlier = window_at(now, site.at), window_at(before, site.at)
+            standing = unexplained(window, earlier)[0]
+            # Under the soft edge of a cloud's shadow, most of the change is one of brightness.
+            if standing < max(noise, _LIGHT * _sum(window - earlier) ** 2 / _AREA):
                 continue
             for level in range(LEVELS - 1, -1, -1):
                 y, x = row >> level, column >> level

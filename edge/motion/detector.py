@@ -37,7 +37,8 @@ class MotionDetector:
 
     def finding(self) -> Finding:
         if len(self._errors):
-            self._reason = reason(self._model.residual(self._blocks.X[self._errors.argmax()]))
+            sample = self._blocks.X[self._errors.argmax()]
+            self._reason = reason(sample, self._model.residual(sample))
         # Block i is centred on pixel i * _BLOCK_STEP, and reaches one step each way.
         left, top, right, bottom = (_BLOCK_STEP * edge for edge in hottest(self._heat, 0.4))
         return Finding((left - _BLOCK_STEP, top - _BLOCK_STEP, right, bottom), self._reason)

@@ -26,9 +26,10 @@ class Blocks:
         return describe(cells, trails, count, self._place, self._slots, self.index, self.X)
 
 
-def reason(residual: Floats) -> str:
+def reason(sample: Floats, residual: Floats) -> str:
     """Name the bands in which a sample has most that the model cannot account for."""
-    excess = np.square(np.maximum(residual, 0)).reshape(-1, DIRECTIONS).sum(axis=1)
+    # The error is the sum of these products, since the residual is orthogonal to the rest of the sample.
+    excess = (sample * residual).reshape(-1, DIRECTIONS).sum(axis=1)
     causes = {
         "unusual movement here": excess[:_USUAL_BANDS].sum(),
         "faster than usual here": excess[_USUAL_BANDS:SPEEDS].sum(),

@@ -16,6 +16,8 @@ _USUAL = 0.97
 _NEARBY_CELLS = 2.0
 _BORROWED_S = 5.0
 """The weight of the surroundings' speeds, which decides where a place has seen less motion than this."""
+_ANYWHERE_S = 0.05
+"""The weight of the whole view's speeds among those, so that a stray match cannot set a quiet place's."""
 _GLIMPSE_S = 0.1
 """Added to every tally, so that never and hardly ever differ little, and short footage claims little."""
 
@@ -56,7 +58,7 @@ def _shares(counts: Doubles) -> Doubles:
 def _usual_speed(speeds: Doubles) -> Doubles:
     # Perspective changes speed with height in the picture, so a quiet place borrows from its sides.
     around = gaussian_filter(speeds, (1.5 * _NEARBY_CELLS, 10 * _NEARBY_CELLS, 0))
-    around += 1e-4 * _shares(speeds.sum(axis=(0, 1)))
+    around += _ANYWHERE_S * _shares(speeds.sum(axis=(0, 1)))
     shares = _shares(
         gaussian_filter(speeds, (_NEARBY_CELLS, _NEARBY_CELLS, 0)) + _BORROWED_S * _shares(around)
     )

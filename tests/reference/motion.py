@@ -42,7 +42,7 @@ def describe(cells, trails, speed, against, astray, weight):
         bands = [
             np.interp(relative, 0.3 * np.arange(1, 7), band) * min(relative, 3) * way for band in np.eye(6)
         ]
-        bands += [min(2 * relative, 1) * against[row, column] * way, astray[row, column] * way]
+        bands += [min(2 * relative**2, 1) * against[row, column] * way, astray[row, column] * way]
         for block in np.ndindex(len(speed), len(speed[0])):
             if -2 <= row - 2 * block[0] <= 1 and -2 <= column - 2 * block[1] <= 1:
                 members.setdefault(block, []).append(trust**2 * weight[row, column] * np.ravel(bands))
@@ -53,7 +53,7 @@ def warm(heat, blocks, errors, interval_s):
     fresh = np.zeros(heat.size)
     fresh[blocks] = np.sqrt(errors)
     heat = heat + (1 - np.exp(-interval_s / 0.2)) * (fresh.reshape(heat.shape) - heat)
-    return heat, np.linalg.norm(heat.ravel(), 4)
+    return heat, np.linalg.norm(heat.ravel(), 3)
 
 
 def hottest(heat, share):

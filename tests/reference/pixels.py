@@ -71,7 +71,8 @@ def flow(now, before, least_change, earlier_steps):
     for row, column in np.argwhere(cell_sums(np.abs(now - before)) > least_change).tolist():
         x, y = origin(now, row, column)
         standing = (difference(window(now, x, y), window(before, x, y)) ** 2).sum()
-        if standing < least_change**2 / 8:
+        brightening = 64 * (window(now, x, y).mean() - window(before, x, y).mean()) ** 2
+        if standing < max(least_change**2 / 8, 0.25 * brightening):
             continue
         for level in (2, 1, 0):
             r, c = row >> level, column >> level
