@@ -90,5 +90,5 @@ def flow(now, before, least_change, earlier_steps):
         dx, dy = steps[0, row, column]
         fraction, error = lucas_kanade(now, x, y, window(before, x - dx, y - dy))
         if error < 0.6 * standing:
-            moving[row, column] = fraction + (dx, dy)
+            moving[row, column] = np.add(fraction, (dx, dy))
     return moving, steps
