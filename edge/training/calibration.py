@@ -84,12 +84,13 @@ def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Al
     """Choose the level, at least `least`, that `peaks` (highest first) would exceed `per_day` times a day.
 
     Footage is rarely long enough to count that, so an exponential tail is fitted to the highest peaks.
-    A few peaks that the tail of the others would hardly ever reach are oddities, and are left out.
+    Where not even one alarm is allowed in so little, a few peaks that the tail of the others would hardly
+    ever reach are left out as oddities. In longer footage such peaks recur, and must be counted.
     """
     level = float(peaks[0]) * 2 if len(peaks) else least
     if len(peaks) >= 3:
         allowed = per_day * seconds / DAY_S
-        suspects = range(min(_MOST_ODDITIES, len(peaks) // 5), 0, -1)
+        suspects = range(min(_MOST_ODDITIES, len(peaks) // 5) if allowed < 1 else 0, 0, -1)
         oddities = next((n for n in suspects if peaks[n - 1] > _reached(peaks[n:], _ODD_CHANCE)), 0)
         level = _reached(peaks[oddities:], allowed)
     return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds)
