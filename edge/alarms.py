@@ -16,6 +16,9 @@ RELEASE = 0.6
 HOLD_S = 3.0
 """A shorter lull does not end an incident."""
 UPDATE_S = 1.0
+WARY, WARY_S = 2.0, 3600.0
+"""No footage backs a threshold in an unfamiliar view. There an incident must score `WARY` times the
+threshold, and as many times the last incident's top, a demand that fades with this time constant."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +71,12 @@ class Watch:
         self.score = 0.0
         self.open: Event | None = None
         """The open incident as it stood when its score was last high."""
-        self._reported_s = 0.0
+        self._reported_s, self._bar = 0.0, 1.0
 
-    def step(self, time_s: float, gain: float) -> Event | None:
-        """Score the scene, times `gain`, and return the report that is due, if any."""
-        self.score = gain * self.detector.score(self._scene) / self.detector.level
+    def step(self, time_s: float, *, familiar: bool) -> Event | None:
+        """Score the scene, and return the report that is due, if any."""
+        self._bar = 1.0 if familiar else max(WARY, self._bar * (1 - self._scene.interval_s / WARY_S))
+        self.score = self.detector.score(self._scene) / (self._bar * self.detector.level)
         earlier = self.open
         if self.score < (RELEASE if earlier else 1):
             return (
@@ -91,6 +95,7 @@ class Watch:
         last, self.open = self.open, None
         if last is None:
             return None
+        self._bar *= WARY * last.top_score if self._bar > 1 else 1
         cut_short = interrupted and self.score >= RELEASE
         return replace(
             last, type="end", time=time_s, end_time=last.time, score=self.score, interrupted=cut_short

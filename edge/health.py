@@ -17,35 +17,36 @@ SHIFT_SHARE = 0.02
 
 
 class Repeats:
-    """Tells a frozen stream from a still scene."""
+    """Tells a frozen stream from a still scene, which a codec may also send as one picture."""
 
     def __init__(self, usual_s: float) -> None:
         self._usual_s = usual_s
         self.longest_s = 0.0
-        self._alive = 0
-        """How many distinct pictures in a row showed motion or sensor noise."""
+        self._noisy = 0
+        """How many pictures in a row showed sensor noise."""
         self._abrupt = False
         self._exact_s = self._quiet_s = self._repeated_s = 0.0
 
     def frozen(self, scene: Scene) -> bool:
         """Take in a measured picture, and say whether the stream is frozen."""
-        interval_s = scene.interval_s
-        if scene.differing:
-            self._alive = self._alive + 1 if scene.moving >= 6 or scene.differing > 0.5 else 0
-            self._exact_s = 0.0
+        self._noisy = self._noisy + 1 if scene.differing > 0.5 else 0
+        self._exact_s = 0.0 if scene.differing else self._exact_s + scene.interval_s
+        self.longest_s = max(self.longest_s, self._exact_s)
+        if scene.moving >= 3 or self._noisy >= 10:
+            self._abrupt, self._quiet_s, self._repeated_s = self._noisy >= 10, 0.0, 0.0
         else:
-            self._exact_s += interval_s
-            self._repeated_s += interval_s
-            self.longest_s = max(self.longest_s, self._exact_s)
-            if self._exact_s > 1:
-                self._alive = 0
-        # An encoder keeps retouching a frozen picture, so an abrupt stop need not repeat exactly.
-        if scene.moving >= 3 or (self._alive >= 3 and not self._repeated_s) or self._alive >= 10:
-            self._abrupt, self._quiet_s, self._repeated_s = self._alive >= 3, 0.0, 0.0
-        self._quiet_s += interval_s
-        if self._abrupt and self._repeated_s > max(FROZEN_S, 3 * self._usual_s, 0.6 * self._quiet_s):
+            self._abrupt |= scene.halted
+            self._quiet_s += scene.interval_s
+            self._repeated_s += 0 if scene.differing else scene.interval_s
+        # An encoder retouches a frozen picture at each keyframe, so the repeats need not be unbroken.
+        if self.suspect and self._quiet_s > FROZEN_S:
             return True
         return self._exact_s > max(QUIETLY_FROZEN_S, 3 * self._usual_s)
+
+    @property
+    def suspect(self) -> bool:
+        """Whether a camera that never repeats itself stopped abruptly, and has mostly repeated since."""
+        return self._abrupt and self._usual_s < 2 and self._repeated_s > 0.5 * self._quiet_s
 
 
 class Lookout:
@@ -70,10 +71,10 @@ class Lookout:
 
     def step(self, time_s: float, glancing: bool) -> Health:
         """Take in a measured picture. `glancing` is true about once a second."""
-        scene = self._scene
+        scene, was_wrong = self._scene, self.lost or self.repeats.suspect
+        jolted = scene.changed > self._usual_change + 0.12
+        self._usual_change += 0.3 * (scene.changed - self._usual_change)
         if self._outlook and self._landmarks:
-            jolted = scene.changed > self._usual_change + 0.12
-            self._usual_change += 0.3 * (scene.changed - self._usual_change)
             self._disturbed |= scene.shaken or jolted
             pending = self._disturbed or self.lost or self.sway != (0, 0)
             # A lost view is looked for in every frame at first, so that a flicker blinds only briefly.
@@ -81,6 +82,9 @@ class Lookout:
             if jolted or eager or (glancing and pending) or time_s - self._checked_s > ROUTINE_S:
                 self._check(self._outlook, self._landmarks, time_s)
         frozen = self.repeats.frozen(scene)
+        if was_wrong or self.lost or (jolted and not scene.shaken and scene.changed > 0.5):
+            # Flow across a break in the picture is not motion.
+            scene.drop_trails()
         if self.lost and time_s - self._lost_s >= CONFIRM_S:
             return self.lost
         return "frozen" if frozen else "ok"

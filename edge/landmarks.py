@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddwatch.edge.areas import Flags
 from oddwatch.edge.frames import Bytes, Floats
@@ -43,7 +44,8 @@ class Outlook:
             how, footage = "unlike", "in this light and weather"
         else:
             return None
-        return f"The view is unfamiliar: it is {how} all the training footage. Train on footage recorded {footage} too."
+        remedy = f"Train on footage recorded {footage} too."
+        return f"The view is unfamiliar: it is {how} all the training footage. {remedy}"
 
 
 class Fix(NamedTuple):
@@ -80,10 +82,10 @@ class Landmarks:
         self._shape = (-(-rows // 16) * 16, -(-columns // 16) * 16)
         self._spectrum = self._transform(edges).conj()
 
-    def _transform(self, edges: Floats) -> np.typing.NDArray[np.complex64]:
+    def _transform(self, edges: Floats) -> NDArray[np.complexfloating]:
         mean = (edges * self._watched).sum() / max(self._watched.sum(), 1)
         centred = (edges - mean) * self._watched
-        spectrum: np.typing.NDArray[np.complex64] = np.fft.rfft2(
+        spectrum: NDArray[np.complexfloating] = np.fft.rfft2(
             centred / (np.linalg.norm(centred) + 1e-3), self._shape
         )
         return spectrum
@@ -98,7 +100,7 @@ class Landmarks:
         return Fix(2 * x, 2 * y, float(surface[row, column]))
 
 
-def _vertex(values: np.typing.NDArray[np.floating], peak: int) -> float:
+def _vertex(values: NDArray[np.floating], peak: int) -> float:
     """Return how far from `peak` a parabola through it and its neighbours has its top."""
     before, top, after = (float(values[(peak + step) % len(values)]) for step in (-1, 0, 1))
     return 0.5 * (after - before) / max(2 * top - before - after, 1e-9)

@@ -23,8 +23,6 @@ from oddwatch.edge.settings import Settings
 
 GAP_S = 2.0
 """Frames further apart than this, and than three working intervals, are not compared."""
-UNFAMILIAR_GAIN = 0.5
-"""No footage backs the thresholds in an unfamiliar view, so an event there takes twice the evidence."""
 
 
 class Pipeline:
@@ -85,13 +83,12 @@ class Pipeline:
         if health != "ok":
             return self._stop_scoring(health)
         if self.lookout.lost:
-            self.scene.drop_trails()
             return self._last
 
         events: tuple[Event, ...] = ()
-        score, box, gain = 0.0, None, UNFAMILIAR_GAIN if self._notice else 1.0
+        score, box = 0.0, None
         for watch in self.watches:
-            if event := watch.step(time_s, gain):
+            if event := watch.step(time_s, familiar=not self._notice):
                 events += (event,)
             if watch.open and (box is None or watch.score > score):
                 box = watch.open.box
@@ -104,7 +101,7 @@ class Pipeline:
         if self.lookout.realigned:
             self.lookout.realigned = False
             self.appearance.start_over()
-        elif health == "ok" and not self.lookout.lost:
+        elif health == "ok" and not (self.lookout.lost or self.lookout.repeats.suspect):
             self.appearance.glance(self.lookout.sway, interval_s)
             if self.bundle.outlook and self.appearance.settled is not None:
                 self._notice = self.bundle.outlook.notice(self.appearance.settled, self.appearance.foreign)

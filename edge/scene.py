@@ -40,6 +40,8 @@ class Scene:
         self.changed = self.differing = 0.0
         """The shares of the watched cells that changed clearly, and that differ at all."""
         self.shaken = False
+        self.halted = False
+        """Whether everything stopped at once, with things in mid-view, for longer than duplicates last."""
         self.offset = (0, 0)
         """How far the camera's picture lies from the trained view, in working pixels."""
         self.watched = np.ones(view.cells, np.bool_) if watched is None else watched
@@ -88,8 +90,12 @@ class Scene:
 
         gate, changed, differing = self._compare(picture, before)
         self.changed, self.differing = changed * self._cell_share, differing * self._cell_share
-        if 10 * changed < self._busy and time_s - self.time_s < REPEAT_S:
-            return False
+        self.halted = False
+        if 10 * changed < self._busy:
+            if time_s - self.time_s < REPEAT_S:
+                return False
+            cells = self.flow.cells[: self._busy]
+            self.halted = ((cells > 4) & (cells < np.subtract(self.view.cells, 5))).all(axis=1).sum() >= 12
         self.now, self._next = picture, before
         self.time_s, self.interval_s = time_s, time_s - self.time_s
 
@@ -109,7 +115,7 @@ class Scene:
         return sift(self.flow.change, self._watched)
 
     def _steadied(self, before: Bytes, changed: int, gate: int) -> tuple[Bytes, int]:
-        """Return the earlier picture moved with the camera, if that explains much of the change, and the gate."""
+        """Return the earlier picture, moved with the camera if that explains the change, and the gate."""
         width, height, moved = self.view.width, self.view.height, self._spare
         x, y = camera_shift(self.now, before, width, height)
         if max(abs(x), abs(y)) < 0.15:

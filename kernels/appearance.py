@@ -43,7 +43,7 @@ class Tiles(NamedTuple):
     measures: Floats
     """(..., 3) difference from the background, error under the trained patterns, and gain in brightness."""
     memory: Floats
-    """(..., 4) the background's error and brightness, seconds that the tile has differed, and seconds that it has not."""
+    """(..., 4) the background's error and brightness; seconds of looking wrong, and of being unchanged."""
 
 
 @kernel
@@ -86,16 +86,14 @@ def describe_tiles(picture: Bytes, logs: Floats, looks: Floats, brightness: Floa
 
 
 @kernel
-def compare_tiles(
-    patterns: NDArray[np.int8], watched: NDArray[np.bool_], tiles: Tiles
-) -> tuple[float, float]:
-    """Fill `tiles.measures`, and return the watched tiles' mean error and the share that look clearly wrong.
+def compare_tiles(patterns: NDArray[np.int8], telling: Floats, tiles: Tiles) -> tuple[float, float]:
+    """Fill `tiles.measures`, and return the mean error and the share of clearly wrong tiles, by `telling`.
 
     `patterns` (rows, columns, k, AREA) are each tile's combinations of one atom. With k = 0 the error is the
     difference from the background.
     """
     rows, columns, k, _ = patterns.shape
-    summed, upset, seen = 0.0, 0, 0
+    summed, upset, seen = 0.0, 0.0, 1e-9
     for row in range(rows):
         for column in range(columns):
             tile = row * columns + column
@@ -109,10 +107,10 @@ def compare_tiles(
             error = max(1 - (best / (4096 * PATTERN_UNIT)) ** 2, 0) if k else difference
             tiles.measures[row, column, 0], tiles.measures[row, column, 1] = difference, error
             tiles.measures[row, column, 2] = tiles.brightness[row, column] - tiles.memory[row, column, 1]
-            if watched[row, column]:
-                summed, seen = summed + error, seen + 1
-                upset += error - tiles.memory[row, column, 0] > 2 * NOTICED
-    return summed / max(seen, 1), upset / max(seen, 1)
+            seen += telling[row, column]
+            summed += telling[row, column] * error
+            upset += telling[row, column] * (error - tiles.memory[row, column, 0] > 2 * NOTICED)
+    return summed / seen, upset / seen
 
 
 @inline

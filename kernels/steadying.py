@@ -44,8 +44,8 @@ def _pooled_step(
 ) -> tuple[float, float]:
     """One Lucas-Kanade step for a grid of windows together. Those that match badly count for little."""
     pitch = now.shape[1]
-    xx = yy = 1e-3
-    xy = bx = by = 0.0
+    xx = yy = np.float64(1e-3)
+    xy = bx = by = np.float64(0)
     for index in range(_ACROSS * _DOWN):
         x = 1 + (width - WINDOW - 2) * (2 * (index % _ACROSS) + 1) // (2 * _ACROSS)
         y = 1 + (height - WINDOW - 2) * (2 * (index // _ACROSS) + 1) // (2 * _DOWN)
@@ -55,14 +55,17 @@ def _pooled_step(
             across = window_at(now, at + 1) - window_at(now, at - 1)
             down = window_at(now, at + pitch) - window_at(now, at - pitch)
             error, gain = unexplained(window, earlier)
-            weight = 1 / (error + 0.02 * (covariance(across, across) + covariance(down, down)) + 256)
+            weight = 1 / np.float64(
+                error + 0.02 * (covariance(across, across) + covariance(down, down)) + 256
+            )
             xx += weight * covariance(across, across)
             yy += weight * covariance(down, down)
             xy += weight * covariance(across, down)
             bx += weight * (gain * covariance(across, earlier) - covariance(across, window))
             by += weight * (gain * covariance(down, earlier) - covariance(down, window))
     scale = 2 / (xx * yy - xy * xy)
-    return min(max(scale * (yy * bx - xy * by), -1.5), 1.5), min(max(scale * (xx * by - xy * bx), -1.5), 1.5)
+    u, v = float(scale * (yy * bx - xy * by)), float(scale * (xx * by - xy * bx))
+    return min(max(u, -1.5), 1.5), min(max(v, -1.5), 1.5)
 
 
 @kernel
@@ -106,7 +109,7 @@ def displace(source: Bytes, width: int, height: int, x: float, y: float, out: By
 
 @kernel
 def count_ticks(change: NDArray[np.uint16], streak: Bytes, counts: NDArray[np.int32]) -> None:
-    """Count for each cell, in `counts` (2, rows, columns), its strong changes and those that last one frame."""
+    """Count in `counts` (2, rows, columns) each cell's strong changes, and those that last one frame."""
     for row in range(streak.shape[0]):
         for column in range(streak.shape[1]):
             strong, run = change[row, column] > 3 * LEAST_CHANGE, streak[row, column]

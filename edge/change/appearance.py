@@ -18,7 +18,7 @@ from oddwatch.kernels.appearance import (
 from oddwatch.kernels.steadying import displace
 
 GLANCE_S = 1.0
-_FOREIGN_ERROR, _FOREIGN_SHARE = 0.4, 0.5
+_FOREIGN_ERROR, _FOREIGN_SHARE = 0.5, 0.6
 _FOREIGN_GLANCES = 4
 """A new look of the whole view that lasts this long becomes the background."""
 
@@ -33,6 +33,9 @@ class Appearance:
         self.watched = np.ascontiguousarray(
             sliding_window_view(scene.watched, (4, 4))[::2, ::2].all(axis=(2, 3))
         )
+        # A flat tile looks the same by any light, so it cannot say that the view is familiar.
+        texture = self._patterns.var(axis=3, dtype=np.float32).mean(axis=2) if model else 1
+        self._telling = (self.watched * texture).astype(np.float32)
         self.strange = np.zeros(grid, np.float32)
         """By how much each tile looks wrong."""
         self.visits = np.zeros((*grid, 3), np.float32)
@@ -67,7 +70,7 @@ class Appearance:
             return
         settle(self._glances, self._settled)
         describe_tiles(self._settled, self._logs, tiles.looks, tiles.brightness)
-        error, upset = compare_tiles(self._patterns, self.watched, tiles)
+        error, upset = compare_tiles(self._patterns, self._telling, tiles)
         trained = self._patterns.size > 0
         foreign = trained and error > _FOREIGN_ERROR
         self._upset = self._upset + 1 if foreign or upset > _FOREIGN_SHARE else 0

@@ -11,7 +11,7 @@ from oddwatch.edge.scene import Scene
 from oddwatch.kernels.appearance import TILE_STEP
 from oddwatch.kernels.regions import hottest
 
-DWELL_S = 6.0
+DWELL_S = 8.0
 """Nothing raises an event before it has been in the settled picture this long."""
 _TILE_PIXELS = 2 * TILE_STEP
 _BUSY_SHARE = 0.01

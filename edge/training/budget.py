@@ -34,12 +34,10 @@ def backing(seconds: float, per_day: float) -> list[str]:
     """Say how much footage backs the thresholds, and what more would help."""
     needed_s = _TRUSTED_ALARMS / per_day * DAY_S
     notes = [
-        f"The thresholds are set for {per_day:g} false alarms a day, from {duration(seconds)} of held-out footage."
+        f"Thresholds for {per_day:g} false alarms a day rest on {duration(seconds)} of held-out footage."
     ]
     if seconds < 0.95 * needed_s:
-        notes.append(
-            f"That is too short to count so few, so they are extrapolated; {duration(needed_s)} would confirm them."
-        )
+        notes.append(f"They are extrapolated from so little; {duration(needed_s)} would confirm them.")
     if seconds < 0.95 * DAY_S:
         notes.append("If the camera runs round the clock, add footage of night, dusk and the busiest hour.")
     return notes

@@ -60,7 +60,7 @@ def fit_outlook(survey: Survey) -> Outlook | None:
     pictures = survey.settled.items()[:400]
     if not pictures:
         return None
-    edges = np.mean([edge_map(picture) for picture in pictures], axis=0, dtype=np.float32)
+    edges = np.asarray(sum(map(edge_map, pictures)) / len(pictures), np.float32)
     landmarks = Landmarks(edges, watched_cells(survey.view, ()))
     levels = np.array([picture.mean() for picture in pictures])
     blank = levels[[landmarks.locate(picture).match < MATCH for picture in pictures]]

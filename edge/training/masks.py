@@ -17,13 +17,13 @@ _CLOCK_ROWS = 0.15
 
 
 def mask_cells(mask: Bytes, view: View) -> Flags:
-    """Return the cells that are mostly white in a picture of any size."""
+    """Return the cells that are wholly white in a picture of any size."""
     rows, columns = view.cells
     zoom = -(-LEAST_SIDE // max(min(mask.shape, default=1), 1))
     scaled = np.zeros((view.height, view.width + 64), np.uint8)
     Scaler(view)(mask.repeat(zoom, axis=0).repeat(zoom, axis=-1), False, scaled)
     cells: Flags = (
-        scaled[: rows * CELL, : columns * CELL].reshape(rows, CELL, columns, CELL).mean(axis=(1, 3)) > 127
+        scaled[: rows * CELL, : columns * CELL].reshape(rows, CELL, columns, CELL).min(axis=(1, 3)) > 127
     )
     if not cells.any():
         raise InputError(

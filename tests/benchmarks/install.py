@@ -17,7 +17,9 @@ def run():
     with tempfile.TemporaryDirectory() as folder:
 
         def call(*command):
-            done = subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True)
+            done = subprocess.run(
+                command, cwd=folder, env=environment, check=True, capture_output=True, text=True
+            )
             return done.stdout
 
         call(sys.executable, "-m", "pip", "wheel", "--no-deps", CHECKOUT)
