@@ -17,7 +17,7 @@ DAY_S = 86_400
 UNCALIBRATED = Alarm(2.0**100, np.zeros(0, np.float32), 0.0)
 """An alarm that never fires, for models that are replayed to find their level."""
 KEPT_PEAKS = 2000
-_TAIL_PEAKS = 40
+_LONG_TAIL, _SHORT_TAIL = 40, 12
 _USUAL_SCALE, _USUAL_SCALE_PEAKS = 0.3, 4
 """A tail's scale as a share of its base, before any peak is seen, and how many peaks that guess is worth."""
 _MOST_ODDITIES, _ODD_CHANCE = 10, 0.1
@@ -84,21 +84,22 @@ def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Al
     """Choose the level, at least `least`, that `peaks` (highest first) would exceed `per_day` times a day.
 
     Footage is rarely long enough to count that, so an exponential tail is fitted to the highest peaks.
-    Where not even one alarm is allowed in so little, a few peaks that the tail of the others would hardly
-    ever reach are left out as oddities. In longer footage such peaks recur, and must be counted.
+    A few peaks that the tail of the others would hardly ever reach are oddities, and are left out.
     """
     level = float(peaks[0]) * 2 if len(peaks) else least
     if len(peaks) >= 3:
         allowed = per_day * seconds / DAY_S
-        suspects = range(min(_MOST_ODDITIES, len(peaks) // 5) if allowed < 1 else 0, 0, -1)
-        oddities = next((n for n in suspects if peaks[n - 1] > _reached(peaks[n:], _ODD_CHANCE)), 0)
-        level = _reached(peaks[oddities:], allowed)
+        # Reaching far takes many peaks. Where few will do they are better, since real tails are heavy.
+        tail = max(_LONG_TAIL if allowed < 0.5 else _SHORT_TAIL, math.ceil(3 * allowed))
+        suspects = range(min(_MOST_ODDITIES, len(peaks) // 5), 0, -1)
+        oddities = next((n for n in suspects if peaks[n - 1] > _reached(peaks[n:], tail, _ODD_CHANCE)), 0)
+        level = _reached(peaks[oddities:], tail, allowed)
     return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds)
 
 
-def _reached(peaks: Floats, times: float) -> float:
+def _reached(peaks: Floats, tail: int, times: float) -> float:
     """Return the level that footage like that behind `peaks` is expected to exceed so many times."""
-    count = min(max(_TAIL_PEAKS, math.ceil(3 * times)), len(peaks) // 2)
+    count = min(tail, len(peaks) // 2)
     base = float(peaks[count])
     seen = float(np.median(peaks[:count]) - base) / math.log(2)
     scale = (count * seen + _USUAL_SCALE_PEAKS * _USUAL_SCALE * base) / (count + _USUAL_SCALE_PEAKS)
