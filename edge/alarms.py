@@ -71,13 +71,21 @@ class Watch:
         self.score = 0.0
         self.open: Event | None = None
         """The open incident as it stood when its score was last high."""
-        self._reported_s, self._bar = 0.0, 1.0
+        self._reported_s, self._record, self._bar = 0.0, 0.0, WARY
 
     def step(self, time_s: float, *, familiar: bool) -> Event | None:
         """Score the scene, and return the report that is due, if any."""
-        self._bar = 1.0 if familiar else max(WARY, self._bar * (1 - self._scene.interval_s / WARY_S))
-        self.score = self.detector.score(self._scene) / (self._bar * self.detector.level)
-        earlier = self.open
+        score, earlier = self.detector.score(self._scene) / self.detector.level, self.open
+        if familiar:
+            self._record = 0.0
+        else:
+            self._record *= 1 - self._scene.interval_s / WARY_S
+            if earlier:
+                self._record = max(self._record, score)
+            if not earlier or time_s - earlier.start_time > HOLD_S:
+                self._bar = WARY * max(self._record, 1)
+            score /= self._bar
+        self.score = score
         if self.score < (RELEASE if earlier else 1):
             return (
                 self.close(time_s, interrupted=False) if earlier and time_s - earlier.time >= HOLD_S else None
@@ -95,7 +103,6 @@ class Watch:
         last, self.open = self.open, None
         if last is None:
             return None
-        self._bar *= WARY * last.top_score if self._bar > 1 else 1
         cut_short = interrupted and self.score >= RELEASE
         return replace(
             last, type="end", time=time_s, end_time=last.time, score=self.score, interrupted=cut_short

@@ -82,7 +82,7 @@ class Lookout:
             if jolted or eager or (glancing and pending) or time_s - self._checked_s > ROUTINE_S:
                 self._check(self._outlook, self._landmarks, time_s)
         frozen = self.repeats.frozen(scene)
-        if was_wrong or self.lost or (jolted and not scene.shaken and scene.changed > 0.5):
+        if was_wrong or self.lost:
             # Flow across a break in the picture is not motion.
             scene.drop_trails()
         if self.lost and time_s - self._lost_s >= CONFIRM_S:

@@ -90,7 +90,7 @@ class Pipeline:
         for watch in self.watches:
             if event := watch.step(time_s, familiar=not self._notice):
                 events += (event,)
-            if watch.open and (box is None or watch.score > score):
+            if watch.open and watch.open.time == time_s and (box is None or watch.score > score):
                 box = watch.open.box
             score = max(score, watch.score)
         self._last = Result(score, (), "ok", False, box, self._notice, self._explain)

@@ -55,7 +55,7 @@ class Result(NamedTuple):
     analysed: bool
     """False for a frame that was passed over, which repeats the last score."""
     box: Box | None = None
-    """Where the strangest thing is, while an incident is open."""
+    """Where the strangest thing is, while an incident is open and its score is high."""
     notice: str | None = None
     """A sentence for the owner, while the view is unlike all the training footage."""
     explain: Callable[[], Explanation] = lambda: Explanation({}, np.zeros((1, 1), np.float32))

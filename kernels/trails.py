@@ -32,7 +32,7 @@ def follow(
     velocity, the age and the age-weighted squared speed between frames.
     """
     rows, columns = memory.shape[0] - 1, memory.shape[1] - 1
-    fresh = np.float32(1 - np.exp(-interval_s / AVERAGE_S))
+    fresh = np.float32(min(1 - np.exp(-interval_s / AVERAGE_S), FLEETING))
     for i in range(count):
         y = min(max(cells[i, 0] - shift[i, 1] / CELL, 0), rows - 1)
         x = min(max(cells[i, 1] - shift[i, 0] / CELL, 0), columns - 1)

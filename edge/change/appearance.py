@@ -9,6 +9,7 @@ from oddwatch.edge.scene import Scene
 from oddwatch.kernels.appearance import (
     AREA,
     GLANCES,
+    LOG,
     Tiles,
     compare_tiles,
     describe_tiles,
@@ -18,7 +19,9 @@ from oddwatch.kernels.appearance import (
 from oddwatch.kernels.steadying import displace
 
 GLANCE_S = 1.0
-_FOREIGN_ERROR, _FOREIGN_SHARE = 0.5, 0.6
+DWELL_S = 8.0
+"""Nothing raises an event before it has been in the settled picture this long."""
+_FOREIGN_ERROR, _RELIT_ERROR, _FOREIGN_SHARE = 0.55, 0.4, 0.6
 _FOREIGN_GLANCES = 4
 """A new look of the whole view that lasts this long becomes the background."""
 
@@ -45,7 +48,8 @@ class Appearance:
         """Glances so far. There is a settled picture from the fifth."""
         self._glances = np.zeros((GLANCES, *scene.half.shape), np.uint8)
         self._settled, self._logs = np.zeros_like(scene.half), np.zeros(scene.half.shape, np.float32)
-        self._wait, self._upset = GLANCES, 0
+        self._wait, self._upset, self._relit, self._coarse = GLANCES, 0, 0, LOG[:1]
+        self._drift = 0.0
 
     @property
     def settled(self) -> Bytes | None:
@@ -65,14 +69,26 @@ class Appearance:
             displace(
                 scene.half, scene.view.width // 2, scene.view.height // 2, -sway[0] / 2, -sway[1] / 2, slot
             )
+        coarse = LOG.take(slot[:-1:4, : scene.view.width // 2 : 4])
+        relit = np.count_nonzero(abs(coarse - self._coarse) > 0.08) / coarse.size
+        self._drift += (min(relit, 0.35) - self._drift) / 3
+        if relit > 0.7:
+            self._relit = self.count
+        self._coarse = coarse
         self._wait -= 1
         if self._wait > 0:
             return
         settle(self._glances, self._settled)
         describe_tiles(self._settled, self._logs, tiles.looks, tiles.brightness)
+        if self._drift > 0.2:
+            # While the light is on the move the median fails, so nothing new counts as staying.
+            stay_s = tiles.memory[..., 2]
+            stay_s[stay_s < DWELL_S] /= 2
         error, upset = compare_tiles(self._patterns, self._telling, tiles)
         trained = self._patterns.size > 0
-        foreign = trained and error > _FOREIGN_ERROR
+        # Someone close to the lens also spoils many tiles, so it takes less if the light has just changed.
+        wary = self.foreign or self.count - self._relit < 2 * GLANCES
+        foreign = trained and error > (_RELIT_ERROR if wary else _FOREIGN_ERROR)
         self._upset = self._upset + 1 if foreign or upset > _FOREIGN_SHARE else 0
         if self._wait == 0 or self._upset >= _FOREIGN_GLANCES:
             tiles.background[:], tiles.memory[:], self.strange[:] = tiles.looks, 0, 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oddwatch.edge.alarms import Finding
-from oddwatch.edge.change.appearance import Appearance
+from oddwatch.edge.change.appearance import DWELL_S, Appearance
 from oddwatch.edge.change.model import ChangeModel
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.results import Kind
@@ -11,8 +11,6 @@ from oddwatch.edge.scene import Scene
 from oddwatch.kernels.appearance import TILE_STEP
 from oddwatch.kernels.regions import hottest
 
-DWELL_S = 8.0
-"""Nothing raises an event before it has been in the settled picture this long."""
 _TILE_PIXELS = 2 * TILE_STEP
 _BUSY_SHARE = 0.01
 """A tile where something stays for more of the time than this counts for less."""
@@ -39,7 +37,7 @@ class ChangeDetector:
                 appearance.strange * self._weight, np.minimum(stay_s / self._usual_s, 1), out=self._heat
             )
             longest_s = float(stay_s[self._heat >= 0.5 * self._heat.max()].max())
-            self._score = min(float(np.linalg.norm(self._heat)), self.level * longest_s / DWELL_S)
+            self._score = min(float(np.linalg.norm(self._heat)), self.level * (longest_s / DWELL_S) ** 2)
         return self._score
 
     def finding(self) -> Finding:

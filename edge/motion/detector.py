@@ -1,5 +1,7 @@
 """Judges how things move."""
 
+from collections import deque
+
 import numpy as np
 
 from oddwatch.edge.alarms import Finding
@@ -13,6 +15,8 @@ from oddwatch.kernels.blocks import warm
 from oddwatch.kernels.flow import CELL
 from oddwatch.kernels.regions import hottest
 
+SUSTAIN_S = 0.45
+"""A score counts half until it has lasted this long, so that a lunge or a stumble raises little."""
 _BLOCK_STEP = 2 * CELL
 
 
@@ -27,13 +31,20 @@ class MotionDetector:
         self._blocks = Blocks(habits)
         self._heat = np.zeros(self._blocks.shape, np.float32)
         self._errors = self._none = np.zeros(0, np.float32)
-        self._reason = ""
+        self._reason, self._clock_s = "", 0.0
+        self._recent: deque[tuple[float, float]] = deque()
 
     def score(self, scene: Scene) -> float:
         blocks = self._blocks
         count = blocks.describe(scene.flow.cells, scene.trails, scene.moving) if scene.moving else 0
         self._errors = self._model.score(blocks.X[:count], self._weights) if count else self._none
-        return warm(self._heat, blocks.index, self._errors, count, scene.interval_s)
+        self._clock_s += scene.interval_s
+        self._recent.append(
+            (self._clock_s, warm(self._heat, blocks.index, self._errors, count, scene.interval_s))
+        )
+        while self._clock_s - self._recent[0][0] > SUSTAIN_S:
+            self._recent.popleft()
+        return max(min([score for _, score in self._recent]), self._recent[-1][1] / 2)
 
     def finding(self) -> Finding:
         if len(self._errors):
@@ -49,3 +60,4 @@ class MotionDetector:
 
     def forget(self) -> None:
         self._heat[:] = 0
+        self._recent.clear()

@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from oddwatch.edge.alarms import Alarm
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.results import Kind
@@ -20,7 +18,7 @@ def calibrated(bundle: Bundle, replay: Replay, per_day: float) -> Bundle:
     share = per_day / sum(part is not None for part in (bundle.motion, bundle.change))
 
     def alarm(kind: Kind, least: float) -> Alarm:
-        return set_alarm(replay.peaks.get(kind, np.zeros(0, np.float32)), replay.seconds, share, least)
+        return set_alarm(replay.peaks(kind), replay.seconds, share, least)
 
     motion, change = bundle.motion, bundle.change
     return replace(

@@ -43,40 +43,58 @@ class Peaks:
             self.found.append(self._top)
             self._top, self._trough = 0.0, score
 
-    def finish(self) -> list[float]:
+    def finish(self) -> Floats:
         """Return all the peaks."""
-        return [*self.found, self._top] if self._top else self.found
+        return np.array([*self.found, self._top] if self._top else self.found, np.float32)
 
 
 class Replay(NamedTuple):
-    """What models made of footage that they had not seen."""
+    """The highest peaks of each kind in some footage, highest first."""
 
     seconds: float
-    peaks: dict[Kind, Floats]
+    held_out: dict[Kind, Floats]
+    """By models that had not seen it."""
+    final: dict[Kind, Floats]
+    """By the model that will be used."""
 
     def joined(self, other: "Replay") -> "Replay":
         """Return the outcome of both pieces of footage."""
-        peaks = dict(self.peaks)
-        for kind, more in other.peaks.items():
-            peaks[kind] = np.sort(np.concatenate([peaks.get(kind, more[:0]), more]))[::-1][:KEPT_PEAKS]
-        return Replay(self.seconds + other.seconds, peaks)
+        return Replay(
+            self.seconds + other.seconds,
+            _pooled(self.held_out, other.held_out),
+            _pooled(self.final, other.final),
+        )
+
+    def peaks(self, kind: Kind) -> Floats:
+        """Return the higher at each rank: a rare habit that the folds learned may escape the final fit."""
+        lists = [peaks.get(kind, np.zeros(0, np.float32)) for peaks in (self.held_out, self.final)]
+        longest = max(map(len, lists))
+        higher: Floats = np.maximum(*(np.pad(peaks, (0, longest - len(peaks))) for peaks in lists))
+        return higher
 
 
-def replay_part(bundles: Sequence[Bundle | None], part: Part) -> Replay:
+def _pooled(*parts: dict[Kind, Floats]) -> dict[Kind, Floats]:
+    kinds = {kind: [part[kind] for part in parts if kind in part] for each in parts for kind in each}
+    return {kind: np.sort(np.concatenate(lists))[::-1][:KEPT_PEAKS] for kind, lists in kinds.items()}
+
+
+def replay_part(final: Bundle, held_out: Sequence[Bundle | None], part: Part) -> Replay:
     """Run each stretch of a clip through the real pipeline, with the bundle fitted without its fold."""
-    replay = Replay(0.0, {})
+    replay = Replay(0.0, {}, {})
     for fold, frames in part.stretches():
-        if (bundle := bundles[fold]) is None:
+        if (bundle := held_out[fold]) is None:
             continue
         pipeline, seconds = Pipeline(bundle), 0.0
-        finders = [(watch, Peaks()) for watch in pipeline.watches]
+        finders = {watch.detector.kind: Peaks() for watch in pipeline.watches}
+        motion, motion_peaks = Pipeline(final).watches[0].detector, Peaks()
         for frame in frames:
             if pipeline.step(*frame).analysed:
                 seconds += pipeline.scene.interval_s
-                for watch, peaks in finders:
-                    peaks.add(watch.score * watch.detector.level, frame.time_s)
-        found = {watch.detector.kind: np.array(peaks.finish(), np.float32) for watch, peaks in finders}
-        replay = replay.joined(Replay(seconds, found))
+                motion_peaks.add(motion.score(pipeline.scene), frame.time_s)
+                for watch in pipeline.watches:
+                    finders[watch.detector.kind].add(watch.score * watch.detector.level, frame.time_s)
+        found = {kind: peaks.finish() for kind, peaks in finders.items()}
+        replay = replay.joined(Replay(seconds, found, {motion.kind: motion_peaks.finish()}))
     return replay
 
 

@@ -78,13 +78,17 @@ def train(
 
     without = [merged(view, (survey for survey in folds if survey is not held)) for held in folds]
     bundle, *held_out = each("Learning", _fit, [whole, *without])
-    replay = Replay(0.0, {})
+    replay = Replay(0.0, {}, {})
     if bundle:
-        replay = reduce(Replay.joined, each("Calibrating", partial(replay_part, held_out), parts))
+        replay = reduce(Replay.joined, each("Calibrating", partial(replay_part, bundle, held_out), parts))
     if not (bundle and replay.seconds):
         raise InputError(
             f"too little moves in these {duration(whole.seconds)} of footage to learn from; "
             "give longer footage that shows the usual comings and goings"
+        )
+    if not bundle.change:
+        notes.append(
+            "Lasting change is left out: it takes a minute of footage, in clips of 10 seconds or more."
         )
     notes += backing(replay.seconds, false_alarms_per_day)
     return Trained(calibrated(bundle, replay, false_alarms_per_day), tuple(notes))

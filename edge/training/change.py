@@ -12,14 +12,15 @@ from oddwatch.edge.training.survey import Survey
 from oddwatch.kernels.appearance import AREA, PATTERN_UNIT, TILE, TILE_STEP, describe_tiles
 
 PATTERNS = 24
+LEAST_GLANCES = 30
 _LEAST_SHARE = 0.004
 """A look that fewer of the pictures show is an oddity, and is not learned."""
 
 
 def fit_change(survey: Survey) -> ChangeModel | None:
-    """Return a model whose alarm is still to be set, or None if no picture settled."""
+    """Return a model with its alarm unset, or None if the footage is too short to show what stays."""
     pictures = survey.settled.items()
-    if not pictures:
+    if len(pictures) < LEAST_GLANCES:
         return None
     return ChangeModel(
         learn_patterns(pictures, tile_grid(survey.view)), survey.visits, survey.seconds, UNCALIBRATED

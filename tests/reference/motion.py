@@ -8,7 +8,7 @@ def follow(cells, shift, interval_s, memory):
     """Return (vx, vy, trust) for each cell, and the new (rows, columns, 4) memory."""
     sources = np.clip(cells - shift[:, ::-1] / 4, 0, np.array(memory.shape[:2]) - 1).T
     came = np.column_stack([ndimage.map_coordinates(memory[..., i], sources, order=1) for i in range(4)])
-    kept = np.exp(-interval_s / 0.5)
+    kept = max(np.exp(-interval_s / 0.5), 0.7)
     seen = shift / interval_s
     sums = kept * came + (1 - kept) * np.column_stack([seen, np.ones(len(cells)), (seen**2).sum(axis=1)])
     memory = memory * np.exp(-interval_s / 0.15)

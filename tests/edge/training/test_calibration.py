@@ -54,4 +54,4 @@ def test_a_short_lull_does_not_split_an_incident():
     peaks = Peaks()
     for number, score in enumerate([1, 5, 0, 4, 0, 0, 0, 0, 2, 0]):
         peaks.add(score, number)
-    assert peaks.finish() == [5, 2]
+    assert peaks.finish().tolist() == [5, 2]
