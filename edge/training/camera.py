@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,8 +17,7 @@ from oddwatch.edge.training.change import fit_change, fit_outlook
 from oddwatch.edge.training.folds import FOLDS, Part
 from oddwatch.edge.training.masks import find_clock, mask_cells
 from oddwatch.edge.training.motion import fit_motion
-from oddwatch.edge.training.survey import Survey, merged, survey_part
-from oddwatch.edge.view import FASTEST_HZ, View
+from oddwatch.edge.training.survey import Survey, choose_view, merged, survey_part
 
 Outcome = TypeVar("Outcome")
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -60,7 +58,7 @@ def train(
                 progress(stage, done, len(items))
             yield outcome
 
-    view = _choose_view(clips[0])
+    view = choose_view(clips[0])
     if mask is not None:
         view = replace(view, watched=mask_cells(mask, view).astype(np.uint8))
     parts = [Part(clip, number, len(clips)) for number, clip in enumerate(clips)]
@@ -92,15 +90,6 @@ def train(
         )
     notes += backing(replay.seconds, false_alarms_per_day)
     return Trained(calibrated(bundle, replay, false_alarms_per_day), tuple(notes))
-
-
-def _choose_view(clip: Clip) -> View:
-    sizes, times = zip(
-        *((frame.luma.shape, frame.time_s) for frame in islice(clip.frames(), 30)), strict=True
-    )
-    interval_s = float(np.median(np.diff(times))) if len(times) > 1 else 0
-    height, width = sizes[0]
-    return View.for_source(width, height, 1 / interval_s if interval_s > 0 else FASTEST_HZ)
 
 
 def _fit(survey: Survey) -> Bundle | None:

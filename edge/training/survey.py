@@ -2,24 +2,27 @@
 
 import random
 from collections.abc import Iterable
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.change.model import tile_grid
-from oddwatch.edge.frames import Bytes, Floats, Frame
+from oddwatch.edge.frames import Bytes, Clip, Doubles, Floats, Frame
 from oddwatch.edge.pipeline import Pipeline
 from oddwatch.edge.scene import Scene
+from oddwatch.edge.tracks.tracker import Tracker, is_reliable
 from oddwatch.edge.training.folds import Part
 from oddwatch.edge.training.sampling import Sample
-from oddwatch.edge.view import View
+from oddwatch.edge.view import FASTEST_HZ, View
 from oddwatch.kernels.blocks import DIRECTIONS, LEAST_CELLS, SPEED_BINS, tally
 from oddwatch.kernels.steadying import count_ticks
 from oddwatch.kernels.trails import Cells
 
 _SAMPLED_CELLS = 150_000
 _SAMPLED_PICTURES = 1000
+_SAMPLED_POINTS = 100_000
 
 
 class Survey:
@@ -34,21 +37,27 @@ class Survey:
         self.visits = np.zeros((*tile_grid(view), 3), np.float32)
         self.ticks = np.zeros((2, *view.cells), np.int32)
         self.repeat_s = 0.0
+        self.paths = Sample[Doubles](_SAMPLED_POINTS)
+        self.tracked_s = np.zeros(2)
+        """The summed durations of fragments, and of reliable tracks."""
 
     def watch(self, pipeline: Pipeline, frames: Iterable[Frame], keys: random.Random) -> None:
         """Take in the next frames of a pipeline's stream."""
         scene, appearance = pipeline.scene, pipeline.appearance
         glances, streak = appearance.count, np.zeros(self.view.cells, np.uint8)
+        tracker = Tracker(scene)
         for frame in frames:
             if not pipeline.step(*frame).analysed:
                 continue
             self._add_motion(scene, keys.random())
+            self._add_paths(tracker.step(), keys)
             if scene.changed or streak.any():
                 count_ticks(scene.flow.change, streak, self.ticks)
             if appearance.count > glances and appearance.settled is not None:
                 glances, key = appearance.count, keys.random()
                 if key < self.settled.cutoff:
                     self.settled.add(key, 1, appearance.settled.copy())
+        self._add_paths(tracker.finish(), keys)
         self.visits += appearance.visits
         appearance.visits[:] = 0
         self.repeat_s = max(self.repeat_s, pipeline.lookout.repeats.longest_s)
@@ -61,6 +70,13 @@ class Survey:
             if count >= LEAST_CELLS and key < self.motion.cutoff:
                 self.motion.add(key, count, (scene.flow.cells[:count].copy(), scene.trails[:count].copy()))
 
+    def _add_paths(self, paths: list[Doubles], keys: random.Random) -> None:
+        for path in paths:
+            reliable = is_reliable(path)
+            self.tracked_s[int(reliable)] += path[-1, 0] - path[0, 0]
+            if reliable:
+                self.paths.add(keys.random(), len(path), path)
+
     def merge(self, other: Self) -> None:
         """Take in the survey of other footage."""
         self.seconds += other.seconds
@@ -69,7 +85,19 @@ class Survey:
         self.settled.merge(other.settled)
         self.visits += other.visits
         self.ticks += other.ticks
+        self.paths.merge(other.paths)
+        self.tracked_s += other.tracked_s
         self.repeat_s = max(self.repeat_s, other.repeat_s)
+
+
+def choose_view(clip: Clip) -> View:
+    """Return the working size and rate for footage that starts like this clip."""
+    sizes, times = zip(
+        *((frame.luma.shape, frame.time_s) for frame in islice(clip.frames(), 30)), strict=True
+    )
+    interval_s = float(np.median(np.diff(times))) if len(times) > 1 else 0
+    height, width = sizes[0]
+    return View.for_source(width, height, 1 / interval_s if interval_s > 0 else FASTEST_HZ)
 
 
 def merged(view: View, surveys: Iterable[Survey]) -> Survey:

@@ -1,0 +1,165 @@
+"""Blobs of cells that move together, and tracks that follow them from frame to frame.
+
+A blob and a track are rows that start with the same columns, in working pixels and seconds.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.kernels.flow import CELL
+from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.trails import Cells, Floats
+
+Rows = NDArray[np.float64]
+X, Y, VX, VY, LEFT, TOP, RIGHT, BOTTOM, CELLS, OWNER = range(10)
+BLOB_COLUMNS = 10
+SEEN, POINTS, ENDED = 9, 10, 11
+"""A track's latest sighting, the length of its history (0 for a free row), and whether it has just ended."""
+TRACK_COLUMNS = 12
+LEAST_CELLS = 5
+COAST_S = 1.0
+_NOBODY, _SEVERAL = -1, -2
+_PULL_S = 0.2
+"""A track moves with the flow, and is drawn to its blob's jittery centre with this time constant."""
+
+
+@inline
+def _root(parents: Cells, i: int) -> int:
+    while parents[i] != i:
+        parents[i] = parents[parents[i]]
+        i = parents[i]
+    return i
+
+
+@inline
+def _absorb(blob: Rows, other: Rows) -> None:
+    share = other[CELLS] / (blob[CELLS] + other[CELLS])
+    for column in (X, Y, VX, VY):
+        blob[column] += share * (other[column] - blob[column])
+    blob[LEFT], blob[TOP] = min(blob[LEFT], other[LEFT]), min(blob[TOP], other[TOP])
+    blob[RIGHT], blob[BOTTOM] = max(blob[RIGHT], other[RIGHT]), max(blob[BOTTOM], other[BOTTOM])
+    blob[CELLS] += other[CELLS]
+
+
+@kernel
+def find_blobs(cells: Cells, trails: Floats, count: int, grid: Cells, parents: Cells, blobs: Rows) -> int:
+    """Join touching cells that do not move apart, fill `blobs` with the large enough, and return how many.
+
+    `grid` (rows + 1, columns + 2) is all -1 between calls. `parents` and `blobs` have a row for each cell.
+    """
+    for i in range(count):
+        row, column = cells[i, 0] + 1, cells[i, 1] + 1
+        parents[i] = grid[row, column] = i
+        for y, x in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
+            j = grid[row + y, column + x]
+            if j >= 0 and trails[i, 0] * trails[j, 0] + trails[i, 1] * trails[j, 1] > 0:
+                one, other = _root(parents, i), _root(parents, j)
+                parents[max(one, other)] = min(one, other)
+    for i in range(count):
+        grid[cells[i, 0] + 1, cells[i, 1] + 1] = -1
+        blob, left, top = blobs[i], cells[i, 1] * CELL, cells[i, 0] * CELL
+        blob[X], blob[Y], blob[VX], blob[VY] = left + CELL / 2, top + CELL / 2, trails[i, 0], trails[i, 1]
+        blob[LEFT], blob[TOP], blob[RIGHT], blob[BOTTOM], blob[CELLS] = left, top, left + CELL, top + CELL, 1
+        if parents[i] != i:
+            _absorb(blobs[_root(parents, i)], blob)
+    found = 0
+    for i in range(count):
+        if parents[i] == i and blobs[i, CELLS] >= LEAST_CELLS:
+            for column in range(BLOB_COLUMNS):
+                blobs[found, column] = blobs[i, column]
+            found += 1
+    return found
+
+
+@inline
+def _overlap(a: Rows, b: Rows) -> float:
+    """Return the share of the smaller box that lies in the other."""
+    across, down = (
+        min(a[RIGHT], b[RIGHT]) - max(a[LEFT], b[LEFT]),
+        min(a[BOTTOM], b[BOTTOM]) - max(a[TOP], b[TOP]),
+    )
+    smaller = min((a[RIGHT] - a[LEFT]) * (a[BOTTOM] - a[TOP]), (b[RIGHT] - b[LEFT]) * (b[BOTTOM] - b[TOP]))
+    return float(max(across, 0) * max(down, 0) / smaller)
+
+
+@inline
+def _claim(blob: Rows, tracks: Rows) -> int:
+    """Return the track that a blob continues. Several that go its way have merged in it, and are ended."""
+    owner, best, along = _NOBODY, 0.0, 0
+    for t in range(len(tracks)):
+        if tracks[t, POINTS] and (overlap := _overlap(blob, tracks[t])) > 0.3:
+            agrees = blob[VX] * tracks[t, VX] + blob[VY] * tracks[t, VY] > 0
+            # A track only a few frames old may be a stray limb, which is no reason to end its owner's.
+            rank = overlap + 2 * agrees + 4 * (tracks[t, POINTS] > 3)
+            if rank > 6 and best > 6:
+                tracks[t, ENDED] = tracks[owner, ENDED] = 1
+                along += 1
+            if rank > best:
+                owner, best = t, rank
+    return _SEVERAL if along else owner
+
+
+@inline
+def _continue(track: Rows, blob: Rows, interval_s: float) -> None:
+    pull = 1 - np.exp(-interval_s / _PULL_S)
+    for column in (X, Y, LEFT, TOP, RIGHT, BOTTOM, CELLS):
+        track[column] += pull * (blob[column] - track[column])
+    track[VX], track[VY] = blob[VX], blob[VY]
+
+
+@kernel
+def track_blobs(
+    blobs: Rows, count: int, time_s: float, interval_s: float, tracks: Rows, history: Rows
+) -> int:
+    """Continue, end and start tracks, and return how many ended. The next call frees their rows.
+
+    `history` (tracks, points, 3) gains time, x and y. A track ends rather than guess: when it is lost, merges
+    with another, or splits. What comes of it starts new tracks.
+    """
+    for track in tracks:
+        if track[ENDED]:
+            track[ENDED] = track[POINTS] = 0
+        for column in (X, LEFT, RIGHT):
+            track[column] += track[VX] * interval_s
+        for column in (Y, TOP, BOTTOM):
+            track[column] += track[VY] * interval_s
+    for b in range(count):
+        blobs[b, OWNER] = _claim(blobs[b], tracks)
+    ended = 0
+    for t in range(len(tracks)):
+        track, whole = tracks[t], -1
+        if not track[POINTS]:
+            continue
+        for b in range(count):
+            if blobs[b, OWNER] == t and whole < 0:
+                whole = b
+            elif blobs[b, OWNER] == t:
+                _absorb(blobs[whole], blobs[b])
+        if whole >= 0 and not track[ENDED]:
+            blob = blobs[whole]
+            size = max(track[RIGHT] - track[LEFT], track[BOTTOM] - track[TOP])
+            jump = np.hypot(blob[X] - track[X], blob[Y] - track[Y])
+            if jump > 0.5 * size + CELL or track[POINTS] == history.shape[1]:
+                track[ENDED] = 1
+            else:
+                _continue(track, blob, interval_s)
+                _record(track, history[t], time_s)
+        track[ENDED] = track[ENDED] or time_s - track[SEEN] > COAST_S
+        ended += int(track[ENDED])
+    free = 0
+    for b in range(count):
+        while free < len(tracks) and tracks[free, POINTS]:
+            free += 1
+        if blobs[b, OWNER] == _NOBODY and free < len(tracks):
+            for column in range(CELLS + 1):
+                tracks[free, column] = blobs[b, column]
+            _record(tracks[free], history[free], time_s)
+    return ended
+
+
+@inline
+def _record(track: Rows, history: Rows, time_s: float) -> None:
+    point = history[int(track[POINTS])]
+    point[0], point[1], point[2] = time_s, track[X], track[Y]
+    track[SEEN] = time_s
+    track[POINTS] += 1
