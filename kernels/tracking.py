@@ -87,7 +87,8 @@ def _claim(blob: Rows, tracks: Rows) -> int:
     """Return the track that a blob continues. Several that go its way have merged in it, and are ended."""
     owner, best, along = _NOBODY, 0.0, 0
     for t in range(len(tracks)):
-        if tracks[t, POINTS] and (overlap := _overlap(blob, tracks[t])) > 0.3:
+        overlap = _overlap(blob, tracks[t]) if tracks[t, POINTS] else 0.0
+        if overlap > 0.3:
             agrees = blob[VX] * tracks[t, VX] + blob[VY] * tracks[t, VY] > 0
             # A track only a few frames old may be a stray limb, which is no reason to end its owner's.
             rank = overlap + 2 * agrees + 4 * (tracks[t, POINTS] > 3)
