@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from oddwatch.edge.areas import Zones
-from oddwatch.edge.frames import Floats
+from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.results import Event, Kind
 from oddwatch.edge.scene import Scene
 
@@ -42,6 +43,8 @@ class Finding(NamedTuple):
 
     box: tuple[float, float, float, float]
     reason: str
+    path: Doubles | None = None
+    """(points, 2) x and y."""
 
 
 class Detector(Protocol):
@@ -124,4 +127,7 @@ class Watch:
             frame_size=self._scene.scaler.source_size,
             zones=tuple(dict.fromkeys(zones)),
             reason=earlier.reason if earlier and earlier.top_score >= self.score else finding.reason,
+            path=None
+            if finding.path is None
+            else tuple(starmap(self._scene.in_source, finding.path.tolist())),
         )

@@ -13,9 +13,10 @@ from oddwatch.kernels.trails import Cells, Floats
 Rows = NDArray[np.float64]
 X, Y, VX, VY, LEFT, TOP, RIGHT, BOTTOM, CELLS, OWNER = range(10)
 BLOB_COLUMNS = 10
-SEEN, POINTS, ENDED = 9, 10, 11
-"""A track's latest sighting, the length of its history (0 for a free row), and whether it has just ended."""
-TRACK_COLUMNS = 12
+SEEN, POINTS, ENDED, MIXED = 9, 10, 11, 12
+"""A track's latest sighting, the length of its history (0 for a free row), whether it has just ended, and
+whether it began as a merger."""
+TRACK_COLUMNS = 13
 LEAST_CELLS = 5
 COAST_S = 1.0
 _NOBODY, _SEVERAL = -1, -2
@@ -83,6 +84,16 @@ def _overlap(a: Rows, b: Rows) -> float:
 
 
 @inline
+def _gap(a: Rows, b: Rows) -> float:
+    return float(max(a[LEFT] - b[RIGHT], b[LEFT] - a[RIGHT], a[TOP] - b[BOTTOM], b[TOP] - a[BOTTOM]))
+
+
+@inline
+def _girth(box: Rows) -> float:
+    return float(box[RIGHT] - box[LEFT] + box[BOTTOM] - box[TOP])
+
+
+@inline
 def _claim(blob: Rows, tracks: Rows) -> int:
     """Return the track that a blob continues. Several that go its way have merged in it, and are ended."""
     owner, best, along = _NOBODY, 0.0, 0
@@ -135,14 +146,17 @@ def track_blobs(
             if blobs[b, OWNER] == t and whole < 0:
                 whole = b
             elif blobs[b, OWNER] == t:
+                track[ENDED] = track[ENDED] or _gap(blobs[whole], blobs[b]) > 2 * CELL
                 _absorb(blobs[whole], blobs[b])
         if whole >= 0 and not track[ENDED]:
-            blob = blobs[whole]
-            size = max(track[RIGHT] - track[LEFT], track[BOTTOM] - track[TOP])
-            jump = np.hypot(blob[X] - track[X], blob[Y] - track[Y])
-            if jump > 0.5 * size + CELL or track[POINTS] == history.shape[1]:
+            blob, girth = blobs[whole], _girth(track)
+            jumped = np.hypot(blob[X] - track[X], blob[Y] - track[Y]) > 0.3 * girth + CELL
+            swollen = track[POINTS] > 10 and _girth(blob) > 1.3 * girth + 2 * CELL
+            if swollen:
+                track[ENDED], blob[OWNER] = 1, _SEVERAL
+            elif track[POINTS] == history.shape[1]:
                 track[ENDED] = 1
-            else:
+            elif not jumped and _girth(blob) > 0.6 * girth:
                 _continue(track, blob, interval_s)
                 _record(track, history[t], time_s)
         track[ENDED] = track[ENDED] or time_s - track[SEEN] > COAST_S
@@ -151,7 +165,8 @@ def track_blobs(
     for b in range(count):
         while free < len(tracks) and tracks[free, POINTS]:
             free += 1
-        if blobs[b, OWNER] == _NOBODY and free < len(tracks):
+        if blobs[b, OWNER] < 0 and free < len(tracks):
+            tracks[free, MIXED] = blobs[b, OWNER] == _SEVERAL
             for column in range(CELLS + 1):
                 tracks[free, column] = blobs[b, column]
             _record(tracks[free], history[free], time_s)

@@ -1,7 +1,5 @@
 """A light multi-object tracker on the scene's moving cells."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from oddwatch.edge.frames import Doubles
@@ -11,6 +9,7 @@ from oddwatch.kernels.tracking import (
     BOTTOM,
     ENDED,
     LEFT,
+    MIXED,
     POINTS,
     TRACK_COLUMNS,
     find_blobs,
@@ -39,9 +38,11 @@ class Tracker:
         )
         self.idle = True
         """True when there is no track."""
+        self.tracked_s = 0.0
+        """The summed duration of all tracks that have ended."""
 
     def step(self) -> list[Doubles]:
-        """Take in the scene's latest motion, and return the paths of the tracks that it ended."""
+        """Take in the scene's latest motion, and return the paths of the tracks that it ended, mergers aside."""
         scene = self._scene
         if (self.idle and not scene.moving) or scene.time_s is None:
             return []
@@ -50,17 +51,24 @@ class Tracker:
         )
         ended = track_blobs(self._blobs, count, scene.time_s, scene.interval_s, self.tracks, self._history)
         self.idle = not count and not self.tracks[:, POINTS].any()
-        return [self.path(slot).copy() for slot in np.flatnonzero(self.tracks[:, ENDED])] if ended else []
+        return self._harvest(self.tracks[:, ENDED]) if ended else []
 
     def finish(self) -> list[Doubles]:
-        """End every track, and return the paths."""
-        paths = [self.path(slot).copy() for slot in self.slots()]
+        """End every track, and return the paths as `step` does."""
+        paths = self._harvest(self.tracks[:, POINTS] * (1 - self.tracks[:, ENDED]))
         self.tracks[:], self.idle = 0, True
         return paths
 
-    def slots(self) -> Iterator[int]:
-        """Yield the slots of the tracks that are under way."""
-        yield from np.flatnonzero(self.tracks[:, POINTS] * (1 - self.tracks[:, ENDED])).tolist()
+    def _harvest(self, ended: Doubles) -> list[Doubles]:
+        paths = {slot: self.path(slot) for slot in np.flatnonzero(ended).tolist()}
+        self.tracked_s += sum(path[-1, 0] - path[0, 0] for path in paths.values())
+        return [path.copy() for slot, path in paths.items() if not self.tracks[slot, MIXED]]
+
+    def slots(self) -> list[int]:
+        """Return the slots of the tracks that are under way and follow a single thing."""
+        points, ended, mixed = self.tracks[:, POINTS : MIXED + 1].T
+        slots: list[int] = np.flatnonzero(points > MOST_POINTS * (ended + mixed)).tolist()
+        return slots
 
     def path(self, slot: int) -> Doubles:
         """Return a view of a track's points: time, x and y."""

@@ -38,8 +38,8 @@ class Survey:
         self.ticks = np.zeros((2, *view.cells), np.int32)
         self.repeat_s = 0.0
         self.paths = Sample[Doubles](_SAMPLED_POINTS)
-        self.tracked_s = np.zeros(2)
-        """The summed durations of fragments, and of reliable tracks."""
+        self.tracked_s = self.reliable_s = 0.0
+        """The summed durations of all tracks, and of the reliable ones."""
 
     def watch(self, pipeline: Pipeline, frames: Iterable[Frame], keys: random.Random) -> None:
         """Take in the next frames of a pipeline's stream."""
@@ -58,6 +58,7 @@ class Survey:
                 if key < self.settled.cutoff:
                     self.settled.add(key, 1, appearance.settled.copy())
         self._add_paths(tracker.finish(), keys)
+        self.tracked_s += tracker.tracked_s
         self.visits += appearance.visits
         appearance.visits[:] = 0
         self.repeat_s = max(self.repeat_s, pipeline.lookout.repeats.longest_s)
@@ -71,11 +72,9 @@ class Survey:
                 self.motion.add(key, count, (scene.flow.cells[:count].copy(), scene.trails[:count].copy()))
 
     def _add_paths(self, paths: list[Doubles], keys: random.Random) -> None:
-        for path in paths:
-            reliable = is_reliable(path)
-            self.tracked_s[int(reliable)] += path[-1, 0] - path[0, 0]
-            if reliable:
-                self.paths.add(keys.random(), len(path), path)
+        for path in filter(is_reliable, paths):
+            self.reliable_s += path[-1, 0] - path[0, 0]
+            self.paths.add(keys.random(), len(path), path)
 
     def merge(self, other: Self) -> None:
         """Take in the survey of other footage."""
@@ -87,6 +86,7 @@ class Survey:
         self.ticks += other.ticks
         self.paths.merge(other.paths)
         self.tracked_s += other.tracked_s
+        self.reliable_s += other.reliable_s
         self.repeat_s = max(self.repeat_s, other.repeat_s)
 
 
