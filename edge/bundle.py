@@ -9,6 +9,7 @@ from oddwatch.edge.change.model import ChangeModel, tile_grid
 from oddwatch.edge.flatten import Flat, flatten
 from oddwatch.edge.landmarks import Outlook
 from oddwatch.edge.motion.model import MotionModel
+from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.view import View
 
 
@@ -20,6 +21,7 @@ class Bundle:
     motion: MotionModel | None = None
     change: ChangeModel | None = None
     outlook: Outlook | None = None
+    tracks: TrackModel | None = None
 
     def __post_init__(self) -> None:
         # The kernels check no bounds, so every map must fit the view that they will be run on.

@@ -8,6 +8,8 @@ from oddwatch.edge.errors import InputError
 from oddwatch.edge.flatten import Flat, flatten, rebuild
 from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.model import MotionModel
+from oddwatch.edge.tracks.elm import ELM
+from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.export import npz
 from oddwatch.export.atomic import check_writable, replacing
 
@@ -22,9 +24,11 @@ def check_destination(path: Path) -> None:
         raise InputError(f"{path} is not a bundle's name; give one that ends in .npz")
 
 
-def save(model: Bundle | Combinations, path: str | os.PathLike[str]) -> None:
+def save(model: Bundle | Combinations | ELM | TrackModel, path: str | os.PathLike[str]) -> None:
     """Write a bundle, or a model fitted on your own features, atomically."""
     bundle = Bundle(motion=MotionModel(model)) if isinstance(model, Combinations) else model
+    if isinstance(bundle, ELM | TrackModel):
+        bundle = Bundle(tracks=TrackModel(bundle) if isinstance(bundle, ELM) else bundle)
     if not isinstance(bundle, Bundle):
         raise TypeError(f"expected a Bundle or an estimator's model_, not {type(model).__name__}")
     check_destination(Path(path))

@@ -1,0 +1,1 @@
+"""Unusual trajectories: tracks, their features, and the extreme learning machine that scores them."""

@@ -1,0 +1,186 @@
+"""Learning what tracks are normal, with few labelled strays or none."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Doubles
+from oddwatch.edge.tracks.elm import ELM
+from oddwatch.edge.tracks.isomap import squared_distances
+from oddwatch.edge.tracks.model import Scaling, TrackModel
+from oddwatch.edge.tracks.paths import FEWEST_POINTS, LEAST_SHARE, Pieces, Tracks, describe, places
+from oddwatch.edge.training.calibration import DAY_S, KEPT_PEAKS, set_alarm
+from oddwatch.edge.training.elm import pick, solve
+from oddwatch.edge.training.tracks_negatives import synthesise
+from oddwatch.kernels.paths import FEATURES, POINTS
+
+FEWEST_TRACKS = 10
+"""Normal tracks, long enough to score, that training needs."""
+_FOLDS = 3
+_NEIGHBOURS, _ODD_SHARE = 5, 0.03
+_WIDTH, _C = 2.0, 1000.0
+_LEAST_LEVEL = 0.05
+
+
+class _Plan(NamedTuple):
+    """How much each aspect of a path counts, and how large a fit is."""
+
+    place: float
+    travel: float
+    """The straight, steady part of the path."""
+    shape: float
+    """What is left of it."""
+    duration: float
+    nodes: int
+    rows: int
+
+
+_WHOLE = _Plan(place=1.0, travel=1.0, shape=2.0, duration=0.1, nodes=512, rows=3000)
+_WINDOWS = _Plan(place=0.1, travel=0.3, shape=1.0, duration=0.0, nodes=192, rows=1200)
+
+
+def fit_tracks(
+    tracks: Tracks,
+    labels: ArrayLike | None = None,
+    *,
+    window_s: float | None = None,
+    isomap: bool = False,
+    false_alarm_share: float = 0.01,
+) -> TrackModel:
+    """Learn from tracks that are mostly normal.
+
+    Args:
+        tracks: In any units. With `window_s`, in seconds and working pixels.
+        labels: (n,) true for each known stray.
+        window_s: Learn every stretch of this length, so that a track can be scored while under way.
+        isomap: Embed the features with Isomap first. This needs scikit-learn.
+        false_alarm_share: The share of unseen normal tracks that may score 1.0 or more.
+    """
+    strange = np.zeros(tracks.size, bool) if labels is None else np.asarray(labels, bool)
+    if strange.shape != (tracks.size,):
+        raise InputError(f"expected one label for each of {tracks.size} tracks, got {strange.shape}")
+    if not 0 < false_alarm_share < 1:
+        raise InputError(f"false_alarm_share must lie between 0 and 1, got {false_alarm_share!r}")
+    if window_s is not None and not 0 < window_s < np.inf:
+        raise InputError(f"window_s must be above 0, got {window_s!r}")
+    pieces = describe(tracks, window_s, sliding=True)
+    if not np.abs(pieces.X).max(initial=0) < 1e15:
+        raise InputError("the tracks hold values above 1e15; remove or rescale those rows")
+    normal = ~strange[pieces.owners]
+    usable = np.unique(pieces.owners[normal])
+    if len(usable) < FEWEST_TRACKS:
+        lasting = f" and last over {LEAST_SHARE * window_s:g} s" if window_s else ""
+        raise InputError(
+            f"only {len(usable)} normal tracks have at least {FEWEST_POINTS} points{lasting}; "
+            f"give {FEWEST_TRACKS} or more"
+        )
+    rng = np.random.default_rng(0)
+    folds = rng.integers(_FOLDS, size=tracks.size)
+    folds[usable] = rng.permutation(len(usable)) % _FOLDS
+    peaks = np.zeros(tracks.size, np.float32)
+    # The matrices are too small to gain from threads, whose number would also change the rounding.
+    with threadpool_limits(1, "blas"):
+        final = _fit(pieces, strange, window_s, isomap, rng)
+        for fold in range(_FOLDS):
+            held = folds[pieces.owners] == fold
+            model = _fit(Pieces(pieces.X[~held], pieces.owners[~held]), strange, window_s, isomap, rng)
+            # Each fit has its own unit of distance.
+            unit = final.elm.scale[0] / model.elm.scale[0]
+            np.maximum.at(peaks, pieces.owners[held], unit * model.raw(pieces.X[held]))
+    # The tracks stand in for a day of footage.
+    alarm = set_alarm(np.sort(peaks[usable])[::-1], DAY_S, false_alarm_share * len(usable), _LEAST_LEVEL)
+    return replace(final, alarm=replace(alarm, peaks=alarm.peaks[:KEPT_PEAKS], seconds=0.0))
+
+
+def _fit(
+    pieces: Pieces, strange: np.ndarray, window_s: float | None, isomap: bool, rng: np.random.Generator
+) -> TrackModel:
+    plan = _WINDOWS if window_s else _WHOLE
+    labelled = strange[pieces.owners]
+    chosen = pick(np.flatnonzero(~labelled), plan.rows, rng)
+    X, owners = pieces.X[chosen], pieces.owners[chosen]
+    scaling = _scaling(X, plan)
+    # Real tracks are never all normal. Those far from every other track are not learned.
+    gaps = squared_distances(scaling.apply(X), scaling.apply(X[:1000]))
+    gaps[owners[:, None] == owners[:1000]] = np.inf
+    rank = min(_NEIGHBOURS, len(np.unique(owners)) // 5)
+    loneliness = np.partition(gaps, rank, axis=1)[:, rank]
+    X = X[loneliness <= np.quantile(loneliness, 1 - _ODD_SHARE, method="higher")]
+    made = synthesise(X, max(len(X), 500), rng)
+    if window_s:
+        X = rng.permutation(np.concatenate([X, _paused(X[: len(X) // 2], rng)]))
+    embedding = None
+    if isomap:
+        from oddwatch.edge.training.tracks_isomap import fit_isomap
+
+        embedding = fit_isomap(scaling.apply(X))
+    normal, made, strays = (
+        embedding.embed(scaling.apply(rows)) if embedding else scaling.apply(rows)
+        for rows in (X, made, pieces.X[labelled])
+    )
+    return TrackModel(
+        _machine(normal, made, strays, pieces.owners[labelled], plan, rng), scaling, embedding, window_s
+    )
+
+
+def _scaling(X: Doubles, plan: _Plan) -> Scaling:
+    """Weigh place, travel and shape apart. Distances stay in the tracks' own units."""
+    ramp = np.linspace(-1, 1, POINTS)
+    place, travel = np.full((POINTS, POINTS), 1 / POINTS), np.outer(ramp, ramp) / (ramp @ ramp)
+    axis = plan.place * place + plan.travel * travel + plan.shape * (np.eye(POINTS) - place - travel)
+    mixing = np.zeros((FEATURES, FEATURES))
+    mixing[:-1, :-1] = np.kron(np.eye(2), axis / np.sqrt(POINTS))
+    mixing[-1, -1] = plan.duration * places(X).std()
+    return Scaling(X.mean(axis=0), mixing)
+
+
+def _paused(X: Doubles, rng: np.random.Generator) -> Doubles:
+    """Return windows as they would be had the walker stood still for part of each: a part of the same path."""
+    share = rng.random((len(X), 1))
+    at = (rng.random((len(X), 1)) * (1 - share) + share * np.linspace(0, 1, POINTS)) * (POINTS - 1)
+    before = np.minimum(at.astype(int), POINTS - 2)
+    left, right = (np.take_along_axis(places(X), before + step, axis=1) for step in (0, 1))
+    path = left + (at - before) * (right - left)
+    return np.column_stack([path.real, path.imag, X[:, -1]])
+
+
+def _machine(
+    normal: Doubles, made: Doubles, strays: Doubles, owners: np.ndarray, plan: _Plan, rng: np.random.Generator
+) -> ELM:
+    """Fit Gaussian nodes on the normal rows, against made strays and labelled ones."""
+    usual = _centres(normal, min(plan.nodes, len(normal) // 2))
+    near = np.quantile(_gaps(normal, usual), 0.95)
+    near = max(near, 0.01 * np.sqrt(np.square(normal).sum(axis=1).mean()), 1e-12)
+    made = made[_gaps(made, usual) > 1.5 * near]
+    # Only the strangest window of a labelled track is known to be strange.
+    order = np.argsort(-_gaps(strays, usual), kind="stable")
+    strays = pick(strays[order[np.unique(owners[order], return_index=True)[1]]], plan.rows, rng)
+    nodes = np.concatenate([usual, strays[: plan.nodes // 4]])
+    p, scale = nodes.shape[1], 1 / (_WIDTH * near)
+    layer = ELM(np.zeros(p), np.full(p, scale), nodes * scale, np.zeros(len(nodes)), 1.0, len(usual))
+    groups = normal, made, strays
+    sizes = [len(group) for group in groups]
+    weights = np.repeat(1 / np.maximum(sizes, [1, 1, 20]), sizes)
+    return solve(layer, np.concatenate(groups), np.repeat([False, True, True], sizes), weights, _C)
+
+
+def _centres(rows: Doubles, count: int) -> Doubles:
+    """Return at most `count` means of neighbouring rows, by a few rounds of k-means. Rows are shuffled."""
+    centres = rows[:count]
+    for _ in range(3):
+        _, groups, sizes = np.unique(
+            squared_distances(rows, centres).argmin(axis=1), return_inverse=True, return_counts=True
+        )
+        centres = (
+            np.add.reduceat(rows[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes)
+            / sizes[:, None]
+        )
+    return centres
+
+
+def _gaps(rows: Doubles, nodes: Doubles) -> Doubles:
+    return np.sqrt(squared_distances(rows, nodes).min(axis=1))
