@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.training.budget import duration
 from oddwatch.edge.training.calibration import DAY_S
 
@@ -10,8 +11,8 @@ from oddwatch.edge.training.calibration import DAY_S
 def describe(bundle: Bundle) -> Iterator[str]:
     """Yield sentences on each detector's threshold, and on how much of the view is watched."""
     lengths_s = []
-    for kind, part in ("motion", bundle.motion), ("change", bundle.change):
-        if part and (alarm := part.alarm):
+    for kind, part in ("motion", bundle.motion), ("change", bundle.change), ("trajectory", bundle.tracks):
+        if part and (alarm := part.alarm) and alarm.seconds:
             lengths_s.append(alarm.seconds)
             yield (
                 f"The {kind} threshold rests on {duration(alarm.seconds)} of footage held out "
@@ -23,5 +24,18 @@ def describe(bundle: Bundle) -> Iterator[str]:
             "That is less than a day, so false alarms a day are extrapolated. "
             "Train on a whole day and night to measure them."
         )
+    if bundle.tracks:
+        yield from describe_tracks(bundle.tracks)
     if bundle.view and bundle.view.watched is not None and (ignored := (bundle.view.watched == 0).mean()):
         yield f"{ignored:.1%} of the view is ignored, as masked or as a burnt-in clock."
+
+
+def describe_tracks(model: TrackModel) -> Iterator[str]:
+    """Yield sentences on what a track model judges, and on a threshold that no footage backs."""
+    embedded = ", embedded with Isomap" if model.isomap else ""
+    if model.window_s:
+        yield f"The track model judges each {model.window_s:g} s of a track in the camera's view{embedded}."
+    elif model.scaling:
+        yield f"The track model judges whole tracks in their training file's own units{embedded}."
+    if model.alarm and not model.alarm.seconds:
+        yield "Its threshold is set by a share of held-out tracks, not by false alarms a day."

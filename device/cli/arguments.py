@@ -10,6 +10,11 @@ Videos = Annotated[
     list[Path],
     typer.Argument(metavar="VIDEO...", help="Video files, folders of videos or folders of numbered images."),
 ]
+NewModel = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The .npz file to write.")]
+Base = Annotated[
+    Path | None,
+    typer.Option("--base", metavar="MODEL", help="Keep this bundle's other parts. It may be the output."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Continuous = Annotated[bool, typer.Option("--continuous", help="The clips are one recording, in order.")]
 FrozenWeights = Annotated[
@@ -29,3 +34,9 @@ Ignore = Annotated[
         help="Ignore a polygon, or a rectangle given by two corners, in fractions of the view. Repeatable.",
     ),
 ]
+
+
+def check_table_name(path: Path, option: str) -> None:
+    """`--scores *.mp4`, with the name forgotten, must not replace a recording."""
+    if path.is_file() and path.suffix.lower() != ".csv":
+        raise typer.BadParameter(f"{path} exists and is no .csv; give another name.", param_hint=option)

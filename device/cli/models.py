@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AsJson, Model, Videos
+from oddwatch.device.cli.arguments import AsJson, Base, Model, NewModel, Videos
 from oddwatch.device.cli.console import print_table, progress_bar
 
 
 def train(
     videos: Videos,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The .npz file to write.")],
+    output: NewModel,
     false_alarms_per_day: Annotated[
         float, typer.Option(metavar="N", help="How many events a day of ordinary footage may give.")
     ] = 5.0,
@@ -22,6 +22,7 @@ def train(
         Path | None,
         typer.Option(metavar="MASK.png", help="A picture of any size: black is ignored, white is watched."),
     ] = None,
+    base: Base = None,
 ) -> None:
     """Learn what is normal from one camera's ordinary footage.
 
@@ -31,10 +32,12 @@ def train(
         raise typer.BadParameter("give a number above 0.", param_hint="--false-alarms-per-day")
     from oddwatch.device.areas import read_mask
     from oddwatch.device.footage import find_clips
+    from oddwatch.device.merging import with_footage
     from oddwatch.device.workers import ClipMap
-    from oddwatch.export.bundles import check_destination, save
+    from oddwatch.export.bundles import check_destination, load, save
 
     check_destination(output)
+    earlier = load(base) if base else None
     clips, watched = find_clips(videos), read_mask(mask) if mask else None
     with progress_bar() as progress:
         from oddwatch.edge.training.camera import train as train_camera
@@ -46,8 +49,9 @@ def train(
             map=ClipMap(clips),
             progress=progress,
         )
-    save(trained.bundle, output)
-    print(*trained.notes, f"Wrote {output}, model {trained.bundle.hash[:8]}.", sep="\n")
+    bundle, changes = with_footage(earlier, trained.bundle, masked=mask is not None)
+    save(bundle, output)
+    print(*trained.notes, *changes, f"Wrote {output}, model {bundle.hash[:8]}.", sep="\n")
 
 
 def inspect(model: Model, as_json: AsJson = False) -> None:

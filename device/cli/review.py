@@ -14,7 +14,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AsJson, Continuous, FrozenWeights, Ignore, Model, Videos, Zones
+from oddwatch.device.cli.arguments import (
+    AsJson,
+    Continuous,
+    FrozenWeights,
+    Ignore,
+    Model,
+    Videos,
+    Zones,
+    check_table_name,
+)
 from oddwatch.device.cli.console import print_table, progress_bar
 
 if TYPE_CHECKING:
@@ -43,9 +52,8 @@ def scan(
 
     Example: oddwatch scan yard.npz recordings/monday --scores monday.csv
     """
-    # `--scores *.mp4`, with the name forgotten, must not replace a recording.
-    if scores and scores.is_file() and scores.suffix.lower() != ".csv":
-        raise typer.BadParameter(f"{scores} exists and is no .csv; give another name.", param_hint="--scores")
+    if scores:
+        check_table_name(scores, "--scores")
     from oddwatch.device.areas import parse_settings
     from oddwatch.device.footage import find_clips
     from oddwatch.device.messages import to_json

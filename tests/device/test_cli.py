@@ -7,26 +7,10 @@ from itertools import islice
 
 import pytest
 
-from oddwatch.device.cli import main
 from oddwatch.device.demo.scenes import ODDITIES, ordinary_clips, staged_clip
 from oddwatch.device.demo.street import Street
 from oddwatch.device.encode import write_video
 from oddwatch.export import load
-
-
-@pytest.fixture
-def oddwatch(capsys, tmp_path, monkeypatch):
-    """Run a command in a scratch folder. Returns stdout, or the one error line if `fails`."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, fails=False):
-        status = main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        assert status == (2 if fails else 0), err
-        assert err.count("\n") == (1 if fails else 0), err
-        return err if fails else out
-
-    return run
 
 
 def events(output, *types):

@@ -1,0 +1,150 @@
+"""Commands that work on files of tracks."""
+
+from __future__ import annotations
+
+import logging
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oddwatch.device.cli.arguments import Base, Model, NewModel, Videos, check_table_name
+from oddwatch.device.cli.console import progress_bar
+from oddwatch.edge.errors import InputError
+
+if TYPE_CHECKING:
+    from oddwatch.device.track_files import TrackFile
+    from oddwatch.edge.tracks.paths import Tracks
+    from oddwatch.edge.view import View
+
+log = logging.getLogger(__name__)
+
+app = typer.Typer(help="Extract, learn and score tracks as files.", rich_markup_mode=None)
+
+TracksPath = Annotated[
+    Path, typer.Argument(metavar="TRACKS.csv", help="Rows of track_id,frame,x,y, or MOTChallenge text.")
+]
+FrameSize = Annotated[
+    str | None, typer.Option(metavar="WxH", help="For a camera's bundle: the size that x and y refer to.")
+]
+Fps = Annotated[
+    float | None, typer.Option(metavar="N", help="For a camera's bundle: the rate that frame counts at.")
+]
+
+
+@app.command()
+def extract(
+    videos: Videos,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="TRACKS.csv", help="The file to write.")],
+) -> None:
+    """Follow what moves in recorded footage, and write the reliable tracks.
+
+    Example: oddwatch tracks extract recordings/yard -o yard.csv
+    """
+    check_table_name(output, "--output")
+    from oddwatch.device.footage import find_clips
+    from oddwatch.device.track_output import TRACKS_HEADER, clip_tracks, track_rows
+    from oddwatch.device.workers import ClipMap
+    from oddwatch.export.atomic import replacing
+
+    clips, written = find_clips(videos), 0
+    with replacing(output) as file, progress_bar() as progress:
+        file.write(TRACKS_HEADER.encode())
+        progress("Tracking", 0, len(clips))
+        for number, found in enumerate(ClipMap(clips)(clip_tracks, clips)):
+            for points, source in found:
+                written += 1
+                rows = track_rows(written, points, source, clips[number].name)
+                file.write(rows.encode(errors="backslashreplace"))
+            progress("Tracking", number + 1, len(clips))
+    if not written:
+        log.warning("No track was reliable. That takes something that moves apart from others for a while.")
+    print(f"Wrote {output}. Tracks: {written}.")
+
+
+@app.command()
+def train(
+    tracks: TracksPath,
+    output: NewModel,
+    base: Base = None,
+    frame_size: FrameSize = None,
+    fps: Fps = None,
+    isomap: Annotated[bool, typer.Option("--isomap", help="Embed the tracks with Isomap first.")] = False,
+) -> None:
+    """Learn which tracks are usual. A column named anomalous may mark those that are not.
+
+    Example: oddwatch tracks train yard.csv -o paths.npz
+    """
+    import numpy as np
+
+    from oddwatch.device.evidence import describe_tracks
+    from oddwatch.device.merging import with_parts
+    from oddwatch.edge.tracks.tracker import WINDOW_S
+    from oddwatch.export.bundles import check_destination, load, save
+
+    check_destination(output)
+    earlier = load(base) if base else None
+    view = earlier.view if earlier else None
+    file, paths = _read(tracks, view, frame_size, fps, labelled=True)
+    with progress_bar() as progress:
+        progress("Learning", 0, 1)
+        from oddwatch.edge.training.tracks import fit_tracks
+
+        model = fit_tracks(paths, file.anomalous, window_s=WINDOW_S if view else None, isomap=isomap)
+    scored = ~np.isnan(model.score(paths))
+    marked = 0 if file.anomalous is None else (file.anomalous & scored).sum()
+    bundle, changes = with_parts(earlier, tracks=model)
+    save(bundle, output)
+    print(f"Learned from {scored.sum()} tracks. Marked anomalous: {marked}.")
+    if not scored.all():
+        print(f"Left out as too short: {(~scored).sum()}.")
+    print(*describe_tracks(model), *changes, f"Wrote {output}, model {bundle.hash[:8]}.", sep="\n")
+
+
+@app.command()
+def score(model: Model, tracks: TracksPath, frame_size: FrameSize = None, fps: Fps = None) -> None:
+    """Print track_id,score,anomalous for each track.
+
+    Example: oddwatch tracks score paths.npz monday.csv
+    """
+    from oddwatch.device.track_output import score_table
+    from oddwatch.export import load
+
+    bundle = load(model)
+    if bundle.tracks is None:
+        raise InputError(f"{model} has no track model; add one with `oddwatch tracks train --base`")
+    view = None if bundle.tracks.window_s is None else bundle.view
+    file, paths = _read(tracks, view, frame_size, fps, labelled=False)
+    sys.stdout.write(score_table(file.ids, bundle.tracks.score(paths)))
+
+
+def _read(
+    path: Path, view: View | None, frame_size: str | None, fps: float | None, *, labelled: bool
+) -> tuple[TrackFile, Tracks]:
+    """The file, and its tracks in the model's units: the camera's if there is a `view`, or else their own."""
+    from oddwatch.device.track_files import read_tracks
+
+    size = None
+    if frame_size is not None:
+        if not (match := re.fullmatch(r"([1-9]\d{0,4}) *[xX\u00d7] *([1-9]\d{0,4})", frame_size.strip())):
+            raise typer.BadParameter("give width and height, as in 640x360.", param_hint="--frame-size")
+        size = int(match[1]), int(match[2])
+    if fps is not None and not 0.01 <= fps <= 1000:
+        raise typer.BadParameter("give a number from 0.01 to 1000.", param_hint="--fps")
+    if not view and (size or fps):
+        raise InputError(
+            "--frame-size and --fps apply only with a camera's bundle; leave them out, "
+            "and give all tracks for this model in the same units"
+        )
+    file = read_tracks(path, labelled=labelled)
+    if view:
+        return file, file.in_view(view, size, fps)
+    for column, values in file.stated.items():
+        if values.max() > values.min() * (1.5 if column == "fps" else 1):
+            log.warning(
+                "%s has %s from %g to %g. Only a camera's bundle allows for that: see `tracks train --base`.",
+                *(path, column, values.min(), values.max()),
+            )
+    return file, file.tracks

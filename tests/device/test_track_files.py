@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+
+from oddwatch.device import track_files
+from oddwatch.device.track_output import score_table
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.view import View
+
+HEADER = "track_id,frame,x,y\n"
+MOT = "1,7,10,20,4,8,1,-1,-1,-1\n2,7,12.5,20,4,8,0.5,-1,-1,-1\n3,7,0,0,4,8,0,1,1,1\n1,8,0,0,4,8,0,1,1,1\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "t.csv").write_bytes(text.encode())
+        return track_files.read_tracks(tmp_path / "t.csv")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "2,0,1.5,-2\n2,1000,1200.25,4\n10,5,6,7\n",
+        HEADER + "10,5,6,7\n2,1000,1200.25,4\n2,0,1.5,-2\n2,0,1.5,-2",
+        "\ufeffYard;;;\r\n\r\nY;X;Frame;Track ID\r\n-2;1,5;0;2\r\n;;;\r\n4;1.200,25;1 000;2\r\n7;6;5,00;10",
+        HEADER + ' 2 , 0.0 , 1.5 , \u22122\n2,"1,000","1,200.25",4,,\n' + HEADER + "10,5.000000e+00,6,7\n",
+        HEADER + '2,0,"1,5",-2\n2,1000,"1200,25",4\n10,5,6,7\n',
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(read, text):
+    file = read(text)
+    assert (file.ids, file.tracks.starts.tolist(), file.anomalous) == (["2", "10"], [0, 2, 3], None)
+    assert file.tracks.points.tolist() == [[0, 1.5, -2], [1000, 1200.25, 4], [5, 6, 7]]
+
+
+@pytest.mark.parametrize(
+    "text", [MOT, MOT.replace(",", " "), "Run 2\n" + MOT.replace(",", ";").replace(".", ",")]
+)
+def test_mot_text_gives_centres_and_ignores_confidence_0(read, text):
+    file = read(text)
+    assert (file.ids, file.tracks.points.tolist()) == (["7"], [[1, 12, 24], [2, 14.5, 24]])
+
+
+def test_ids_stay_text(read):
+    file = read(HEADER + '7,0,1,1\n007,0,1,1\n"=A1,2",0,1,1\n')
+    assert score_table(file.ids, np.array([0.5, 1, np.nan])).splitlines()[1:] == [
+        "007,0.5,0",
+        "7,1,1",
+        '"\'=A1,2",,too short',
+    ]
+
+
+def test_any_marked_row_marks_its_track(read):
+    file = read("track_id,frame,x,y,anomalous\na,0,1,1,\na,1,1,1,TRUE\nb,0,1,1,0.0\n")
+    assert file.anomalous.tolist() == [True, False]
+
+
+def test_two_places_in_a_frame_give_their_middle(read, caplog):
+    assert read(HEADER + "a,0,1,1\na,1,5,5\na,0,3,1\n").tracks.points.tolist() == [[0, 2, 1], [1, 5, 5]]
+    assert "line 4: track 'a'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no header"),
+        (HEADER, "no tracks"),
+        ("Title\ntrack_id,frame,x\n1,2,3", "line 2: no column is named y"),
+        (HEADER + "a,0,1,1\n" * 9000 + "\na,1,12px,1", "line 9003: x is '12px'"),
+        (HEADER + "a,0,1,nan", "line 2: y is 'nan'"),
+        (HEADER + "a,0,1,1\na,0,,1", "line 3: x is ''"),
+        (HEADER + "a,0,1_0,1", "x is '1_0'"),
+        (HEADER + "a,1.200,1,1", "frame is '1.200'"),
+        (HEADER + ",0,1,1", "line 2: track_id is ''"),
+        (HEADER + "a,0,1,5,2,5", "6 values under 4"),
+        (HEADER + 'a,0,987,1\na,1,"1,024",1', "line 3: x is '1,024'"),
+        (HEADER + 'a,0,9.5,1\na,1,"1,024",1', "one decimal mark"),
+        (HEADER + "".join(f"a,{frame},{x},1\n" for frame in range(5) for x in (1, 99)), "its own id"),
+        ("track_id,frame,x,y,anomalous\na,0,1,1,maybe", "line 2: anomalous"),
+        ("track_id,frame,x,y,fps\na,0,1,1,5\na,1,1,1,9", "line 3: fps changes"),
+        (MOT.replace("10", "ten"), "line 1: left is 'ten'"),
+        (MOT.replace(",7,", ",-1,"), "detections"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_bad_input_is_named(read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+
+
+def test_too_many_rows_are_refused(read, monkeypatch):
+    monkeypatch.setattr(track_files, "MOST_ROWS", 2)
+    with pytest.raises(InputError, match="split it"):
+        read(HEADER + "a,0,1,1\n" * 3)
+
+
+def test_tracks_are_brought_into_a_view(read):
+    view, plain = View(320, 180, 10), read(HEADER + "a,50,640,90\n")
+    stated = read("track_id,frame,x,y,frame_width,frame_height,fps\na,50,640,90,1280,720,25\n")
+    assert plain.in_view(view, (1280, 720), 25).points.tolist() == [[2, 160, 22.5]]
+    assert stated.in_view(view, None, None).points.tolist() == [[2, 160, 22.5]]
+    for file, size, fps, cause in [
+        (plain, (1280, 720), None, "--fps"),
+        (plain, (320, 180), 25, "outside the frame"),
+        (stated, None, 10, "fps 25, not 10"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            file.in_view(view, size, fps)
