@@ -4,14 +4,17 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
 from oddwatch.device import service, sources
+from oddwatch.device.demo.street import EAST_Y, Street, walker
 from oddwatch.device.encode import write_video
 from oddwatch.device.footage import find_clips
 from oddwatch.device.service import run_camera
 from oddwatch.edge.errors import InputError
+from oddwatch.export import load, save
 from tests.servers import RtspCamera, Subscriber, free_port, wait_for
 
 
@@ -106,3 +109,27 @@ def test_a_camera_that_never_answers_is_a_wrong_url(street_model, monkeypatch):
     monkeypatch.setattr(service, "NEW_CAMERA_S", 0)
     with pytest.raises(InputError, match="Cannot get video"):
         run_camera(street_model, f"rtsp://127.0.0.1:{free_port()}/cam")
+
+
+def test_a_trajectory_s_path_reaches_scan_and_the_broker(
+    oddwatch, street_model, mosquitto, unpaced, tmp_path
+):
+    rows = [
+        f"{track},{frame},{frame * (1.8 + track / 100):.2f},{EAST_Y - 20 + track % 10}"
+        for track in range(40)
+        for frame in range(140)
+    ]
+    (tmp_path / "east.csv").write_text("\n".join(["track_id,frame,x,y", *rows]))
+    source = ("--frame-size", "320x180", "--fps", "10")
+    oddwatch("tracks", "train", "east.csv", "-o", "both.npz", "--base", street_model, *source)
+    save(replace(load("both.npz"), motion=None, change=None), "paths.npz")
+    u_turn = walker([(-10, EAST_Y), (130, EAST_Y), (-10, EAST_Y)], start_s=2)
+    write_video(tmp_path / "turn.mp4", Street(17, (u_turn,), size=(640, 360)).pictures(), 10)
+
+    with Subscriber(mosquitto.port) as subscriber:
+        run_camera(tmp_path / "paths.npz", "turn.mp4", device="pi", camera="yard", mqtt=mosquitto.url)
+        wait_for(lambda: "offline" in subscriber.payloads("status"))
+    scanned = map(json.loads, oddwatch("scan", "paths.npz", "turn.mp4").splitlines())
+    paths = [line["path"] for line in scanned if line.get("kind") == "trajectory"]
+    assert paths == [event["path"] for event in subscriber.events()] != []
+    assert max(x for path in paths for x, _ in path) == pytest.approx(260, abs=25)
