@@ -20,6 +20,8 @@ from oddwatch.edge.motion.detector import MotionDetector
 from oddwatch.edge.results import Event, Explanation, Health, Result
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.settings import Settings
+from oddwatch.edge.tracks.detector import TrajectoryDetector
+from oddwatch.edge.tracks.paths import Tracks
 
 GAP_S = 2.0
 """Frames further apart than this, and than three working intervals, are not compared."""
@@ -42,7 +44,9 @@ class Pipeline:
         self.lookout = Lookout(bundle.outlook, self.scene)
         self.appearance = Appearance(bundle.change, self.scene)
         numbers, zones = itertools.count(1), Zones(self.settings.zones, view)
-        self.watches = [Watch(detector, self.scene, zones, numbers) for detector in self._detectors()]
+        self.watches: list[Watch] = []
+        for detector in self._detectors():
+            self.watches.append(Watch(detector, self.scene, zones, numbers))
         self._period_s = 1 / view.rate_hz
         self._gap_s = max(GAP_S, 3 * self._period_s)
         self._due_s = self._latest_s = self._glanced_s = -math.inf
@@ -50,13 +54,16 @@ class Pipeline:
         self._last = self._unscored("starting")
 
     def _detectors(self) -> Iterator[Detector]:
-        motion, change = self.bundle.motion, self.bundle.change
+        motion, change, tracks = self.bundle.motion, self.bundle.change, self.bundle.tracks
         if motion and motion.habits:
             level = motion.alarm.level if motion.alarm else 1.0
             weights = self.state if self.settings.online else None
             yield MotionDetector(motion.combinations, motion.habits, level, weights)
         if change:
             yield ChangeDetector(change, self.appearance, self.scene.view.cells)
+        if tracks and tracks.window_s:
+            first = next((watch for watch in self.watches if watch.detector.kind == "motion"), None)
+            yield TrajectoryDetector(tracks, self.scene, first)
 
     def step(self, luma: Bytes, time_s: float, limited_range: bool = False, damaged: bool = False) -> Result:
         """Take the next frame; `oddwatch.edge.frames.Frame` describes the arguments."""
@@ -147,3 +154,5 @@ def warm_up(bundle: Bundle) -> None:
     pipeline.step(np.roll(picture, 1, axis=1), 9 * max(GLANCE_S, 1 / view.rate_hz))
     for watch in pipeline.watches:
         watch.detector.finding()
+    if bundle.tracks and bundle.tracks.window_s:
+        bundle.tracks.score(Tracks.of([np.arange(30).reshape(10, 3) * bundle.tracks.window_s]))

@@ -15,16 +15,21 @@ _TRUSTED_ALARMS = 5
 
 def calibrated(bundle: Bundle, replay: Replay, per_day: float) -> Bundle:
     """Return the bundle with each detector's alarm set for an equal share of `per_day`."""
-    share = per_day / sum(part is not None for part in (bundle.motion, bundle.change))
+    motion, change, tracks = bundle.motion, bundle.change, bundle.tracks
+    share = per_day / sum(part is not None for part in (motion, change, tracks))
 
     def alarm(kind: Kind, least: float) -> Alarm:
         return set_alarm(replay.peaks(kind), replay.seconds, share, least)
 
-    motion, change = bundle.motion, bundle.change
+    if tracks and tracks.alarm:
+        tracks = replace(
+            tracks, alarm=set_alarm(tracks.alarm.peaks, tracks.alarm.seconds, share, tracks.alarm.level)
+        )
     return replace(
         bundle,
         motion=motion and replace(motion, alarm=alarm("motion", math.sqrt(motion.combinations.threshold))),
         change=change and replace(change, alarm=alarm("change", _LEAST_CHANGE)),
+        tracks=tracks,
     )
 
 

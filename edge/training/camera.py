@@ -17,6 +17,7 @@ from oddwatch.edge.training.change import fit_change, fit_outlook
 from oddwatch.edge.training.folds import FOLDS, Part
 from oddwatch.edge.training.masks import find_clock, mask_cells
 from oddwatch.edge.training.motion import fit_motion
+from oddwatch.edge.training.routes import fit_routes, why_no_routes
 from oddwatch.edge.training.survey import Survey, choose_view, merged, survey_part
 
 Outcome = TypeVar("Outcome")
@@ -88,6 +89,10 @@ def train(
         notes.append(
             "Lasting change is left out: it takes a minute of footage, in clips of 10 seconds or more."
         )
+    if excuse := why_no_routes(whole):
+        notes.append(excuse)
+    else:
+        bundle = replace(bundle, tracks=fit_routes(whole))
     notes += backing(replay.seconds, false_alarms_per_day)
     return Trained(calibrated(bundle, replay, false_alarms_per_day), tuple(notes))
 

@@ -41,24 +41,23 @@ class Survey:
         self.tracked_s = self.reliable_s = 0.0
         """The summed durations of all tracks, and of the reliable ones."""
 
-    def watch(self, pipeline: Pipeline, frames: Iterable[Frame], keys: random.Random) -> None:
+    def watch(
+        self, pipeline: Pipeline, tracker: Tracker, frames: Iterable[Frame], keys: random.Random
+    ) -> None:
         """Take in the next frames of a pipeline's stream."""
         scene, appearance = pipeline.scene, pipeline.appearance
         glances, streak = appearance.count, np.zeros(self.view.cells, np.uint8)
-        tracker = Tracker(scene)
         for frame in frames:
             if not pipeline.step(*frame).analysed:
                 continue
             self._add_motion(scene, keys.random())
-            self._add_paths(tracker.step(), keys)
+            self.add_paths(tracker, tracker.step(), keys)
             if scene.changed or streak.any():
                 count_ticks(scene.flow.change, streak, self.ticks)
             if appearance.count > glances and appearance.settled is not None:
                 glances, key = appearance.count, keys.random()
                 if key < self.settled.cutoff:
                     self.settled.add(key, 1, appearance.settled.copy())
-        self._add_paths(tracker.finish(), keys)
-        self.tracked_s += tracker.tracked_s
         self.visits += appearance.visits
         appearance.visits[:] = 0
         self.repeat_s = max(self.repeat_s, pipeline.lookout.repeats.longest_s)
@@ -71,7 +70,9 @@ class Survey:
             if count >= LEAST_CELLS and key < self.motion.cutoff:
                 self.motion.add(key, count, (scene.flow.cells[:count].copy(), scene.trails[:count].copy()))
 
-    def _add_paths(self, paths: list[Doubles], keys: random.Random) -> None:
+    def add_paths(self, tracker: Tracker, paths: list[Doubles], keys: random.Random) -> None:
+        """Take in the paths that a tracker has just ended."""
+        self.tracked_s, tracker.tracked_s = self.tracked_s + tracker.tracked_s, 0.0
         for path in filter(is_reliable, paths):
             self.reliable_s += path[-1, 0] - path[0, 0]
             self.paths.add(keys.random(), len(path), path)
@@ -112,7 +113,10 @@ def survey_part(view: View, part: Part) -> dict[int, Survey]:
     """Survey each fold of one clip."""
     surveys: dict[int, Survey] = {}
     pipeline, keys = Pipeline(Bundle(view)), random.Random(part.number)
+    tracker, survey = Tracker(pipeline.scene), None
     for fold, frames in part.stretches():
         survey = surveys.get(fold) or surveys.setdefault(fold, Survey(view))
-        survey.watch(pipeline, frames, keys)
+        survey.watch(pipeline, tracker, frames, keys)
+    if survey:
+        survey.add_paths(tracker, tracker.finish(), keys)
     return surveys
