@@ -1,11 +1,12 @@
 """`--base`: newly trained parts in an earlier bundle, and what that changed."""
 
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.training.budget import within_budget
 
-_FROM_FOOTAGE = ("view", "motion", "change", "outlook", "tracks")
+_FROM_FOOTAGE = ("view", "motion", "change", "outlook", "tracks", "false_alarms_per_day")
 
 
 def with_parts(base: Bundle | None, **parts: Any) -> tuple[Bundle, list[str]]:
@@ -16,11 +17,13 @@ def with_parts(base: Bundle | None, **parts: Any) -> tuple[Bundle, list[str]]:
     names: dict[str, list[str]] = {"Added": [], "Replaced": [], "Removed": [], "Kept": []}
     for field in fields(Bundle):
         old, new = getattr(base, field.name), getattr(bundle, field.name)
-        if old is None and new is None:
+        if not (is_dataclass(old) or is_dataclass(new)):
             continue
         verb = "Kept" if old is new else "Added" if old is None else "Removed" if new is None else "Replaced"
         names[verb].append(field.name)
-    return bundle, [f"{verb}: {', '.join(listed)}." for verb, listed in names.items() if listed]
+    return within_budget(bundle), [
+        f"{verb}: {', '.join(listed)}." for verb, listed in names.items() if listed
+    ]
 
 
 def with_footage(base: Bundle | None, trained: Bundle, *, masked: bool) -> tuple[Bundle, list[str]]:

@@ -22,6 +22,8 @@ class Bundle:
     change: ChangeModel | None = None
     outlook: Outlook | None = None
     tracks: TrackModel | None = None
+    false_alarms_per_day: float | None = None
+    """What the alarms of a camera's parts are set for, together."""
 
     def __post_init__(self) -> None:
         # The kernels check no bounds, so every map must fit the view that they will be run on.
@@ -32,6 +34,8 @@ class Bundle:
             not self.outlook
             or (view and self.outlook.edges.shape == (view.height // 2 - 2, view.width // 2 - 2)),
         ]
+        if self.false_alarms_per_day is not None and not self.false_alarms_per_day > 0:
+            raise ValueError("false alarms a day must be above 0")
         if not all(fits):
             raise ValueError("a model does not fit the working size")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -93,6 +94,8 @@ def train(
         from oddwatch.edge.training.tracks import fit_tracks
 
         model = fit_tracks(paths, file.anomalous, window_s=WINDOW_S if view else None, isomap=isomap)
+    if view and model.alarm:
+        model = replace(model, alarm=replace(model.alarm, seconds=float(np.ptp(paths.points[:, 0]))))
     scored = ~np.isnan(model.score(paths))
     marked = 0 if file.anomalous is None else (file.anomalous & scored).sum()
     bundle, changes = with_parts(earlier, tracks=model)
@@ -100,7 +103,12 @@ def train(
     print(f"Learned from {scored.sum()} tracks. Marked anomalous: {marked}.")
     if not scored.all():
         print(f"Left out as too short: {(~scored).sum()}.")
-    print(*describe_tracks(model), *changes, f"Wrote {output}, model {bundle.hash[:8]}.", sep="\n")
+    print(
+        *describe_tracks(bundle.tracks or model),
+        *changes,
+        f"Wrote {output}, model {bundle.hash[:8]}.",
+        sep="\n",
+    )
 
 
 @app.command()

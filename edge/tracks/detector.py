@@ -55,11 +55,12 @@ class TrajectoryDetector:
 
     def _is_news(self, path: Doubles) -> bool:
         """Whether a track too young to judge is what an open motion incident is about. Once is enough."""
-        incident = self._motion and self._motion.open
-        if not incident or path[-1, 0] - path[0, 0] > WINDOW_S:
+        motion = self._motion
+        if not (motion and motion.open) or path[-1, 0] - path[0, 0] > WINDOW_S:
             return False
-        (left, top, right, bottom), (x, y) = incident.box, self._scene.in_source(*path[-1, 1:])
-        return left <= x <= right and top <= y <= bottom
+        column, row = (max(int(place) // CELL - 1, 0) for place in path[-1, 1:])
+        around = motion.detector.heat()[row : row + 3, column : column + 3]
+        return bool(around.max(initial=0) > 0.4 * motion.detector.level)
 
     def finding(self) -> Finding:
         if self._worst is None:

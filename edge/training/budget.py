@@ -13,24 +13,39 @@ _LEAST_CHANGE = 0.6
 _TRUSTED_ALARMS = 5
 
 
-def calibrated(bundle: Bundle, replay: Replay, per_day: float) -> Bundle:
-    """Return the bundle with each detector's alarm set for an equal share of `per_day`."""
-    motion, change, tracks = bundle.motion, bundle.change, bundle.tracks
-    share = per_day / sum(part is not None for part in (motion, change, tracks))
+def calibrated(bundle: Bundle, replay: Replay) -> Bundle:
+    """Return the bundle with its alarms set from a replay."""
 
-    def alarm(kind: Kind, least: float) -> Alarm:
-        return set_alarm(replay.peaks(kind), replay.seconds, share, least)
+    def alarm(kind: Kind) -> Alarm:
+        return Alarm(1.0, replay.peaks(kind), replay.seconds)
 
-    if tracks and tracks.alarm:
-        tracks = replace(
-            tracks, alarm=set_alarm(tracks.alarm.peaks, tracks.alarm.seconds, share, tracks.alarm.level)
+    motion, change = bundle.motion, bundle.change
+    return within_budget(
+        replace(
+            bundle,
+            motion=motion and replace(motion, alarm=alarm("motion")),
+            change=change and replace(change, alarm=alarm("change")),
         )
-    return replace(
-        bundle,
-        motion=motion and replace(motion, alarm=alarm("motion", math.sqrt(motion.combinations.threshold))),
-        change=change and replace(change, alarm=alarm("change", _LEAST_CHANGE)),
-        tracks=tracks,
     )
+
+
+def within_budget(bundle: Bundle) -> Bundle:
+    """Return the bundle with each alarm set from its own peaks, for an equal share of the false alarms a day."""
+    motion, change, tracks, per_day = bundle.motion, bundle.change, bundle.tracks, bundle.false_alarms_per_day
+    if per_day is None:
+        return bundle
+    share = per_day / max(sum(part is not None for part in (motion, change, tracks)), 1)
+
+    def reset(alarm: Alarm, least: float) -> Alarm:
+        return set_alarm(alarm.peaks, alarm.seconds, share, least) if alarm.seconds else alarm
+
+    if motion and motion.alarm:
+        motion = replace(motion, alarm=reset(motion.alarm, math.sqrt(motion.combinations.threshold)))
+    if change:
+        change = replace(change, alarm=reset(change.alarm, _LEAST_CHANGE))
+    if tracks and tracks.alarm:
+        tracks = replace(tracks, alarm=reset(tracks.alarm, tracks.alarm.level))
+    return replace(bundle, motion=motion, change=change, tracks=tracks)
 
 
 def backing(seconds: float, per_day: float) -> list[str]:

@@ -94,7 +94,9 @@ def train(
     else:
         bundle = replace(bundle, tracks=fit_routes(whole))
     notes += backing(replay.seconds, false_alarms_per_day)
-    return Trained(calibrated(bundle, replay, false_alarms_per_day), tuple(notes))
+    return Trained(
+        calibrated(replace(bundle, false_alarms_per_day=float(false_alarms_per_day)), replay), tuple(notes)
+    )
 
 
 def _fit(survey: Survey) -> Bundle | None:
