@@ -14,7 +14,7 @@ FEWEST_POINTS = 4
 """A track with fewer is too short to score."""
 LEAST_SHARE = 0.75
 """So is one that lasts less than this share of a window."""
-STILL = 2.5
+STILL = 3.5
 """Within a window, a move of fewer working pixels is a tracker's jitter."""
 _STEPS = 8  # Sliding windows start this many times in the length of one.
 

@@ -4,21 +4,20 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Doubles
 from oddwatch.edge.tracks.elm import ELM
-from oddwatch.edge.tracks.isomap import squared_distances
 
 Flags = NDArray[np.bool_]
 
 C_CHOICES = 10.0 ** np.arange(0, 5.5, 0.5)
-WIDTH_CHOICES = 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0
+WIDTH_CHOICES = 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0
 _PLAIN_C, _PLAIN_WIDTH = 1000.0, 1.0  # For a class of one sample, which cannot be held out.
 _FOLDS, _TRIAL_ROWS = 5, 1000  # Trials use at most this many rows of each class.
-_CHUNK = 512
+_CHUNK = 1024
 
 
 @dataclass(frozen=True)
@@ -65,14 +64,18 @@ def learn(X: ArrayLike, strange: ArrayLike, recipe: Recipe) -> tuple[ELM, Recipe
         return solve(layer, rows, flags, _weights(flags, recipe), recipe.C or _PLAIN_C), recipe
 
 
-def hidden(layer: ELM, X: NDArray[Any]) -> Doubles:
+def hidden(layer: ELM, X: NDArray[Any], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Return H, (n, L), for X (n, p)."""
-    Z, nodes = (X.astype(np.float64) - layer.centre) * layer.scale, layer.nodes.astype(np.float64)
+    Z, nodes = (np.asarray(X, dtype) - layer.centre) * layer.scale, layer.nodes.astype(dtype)
     if layer.offsets is not None:
         return np.asarray(0.5 + 0.5 * np.tanh((Z @ nodes.T + layer.offsets) / 2))
-    H = squared_distances(Z, nodes)
+    # One product gives -||z - node||^2.
+    left = np.column_stack([Z, np.einsum("ij,ij->i", Z, Z), np.ones(len(Z), dtype)])
+    right = np.vstack([2 * nodes.T, -np.ones(len(nodes), dtype), -np.einsum("ij,ij->i", nodes, nodes)])
+    H: NDArray[Any] = left @ right
     # Anything smaller adds nothing, and its products would be slow denormals.
-    return np.exp(np.negative(np.minimum(H, 40, out=H), out=H), out=H)
+    np.exp(np.clip(H, -25, 0, out=H), out=H)
+    return H
 
 
 def solve(layer: ELM, X: NDArray[Any], strange: Flags, weights: Doubles, C: float) -> ELM:
@@ -81,7 +84,7 @@ def solve(layer: ELM, X: NDArray[Any], strange: Flags, weights: Doubles, C: floa
         H, targets = hidden(layer, X), _targets(layer, strange)
         beta = H.T @ np.linalg.solve(np.eye(len(X)) / C + weights[:, None] * (H @ H.T), weights * targets)
     else:
-        gram, moment = _moments(layer, X, strange, weights)
+        gram, moment = _moments(layer, X, strange, weights, C)
         beta = np.linalg.solve(np.eye(len(gram)) / C + gram, moment)
     return replace(layer, beta=beta.astype(np.float32))
 
@@ -101,16 +104,20 @@ def _weights(strange: Flags, recipe: Recipe) -> Doubles:
     return 1 / sizes if recipe.weighted else np.full(len(strange), 2 / len(strange))
 
 
-def _moments(layer: ELM, X: NDArray[Any], strange: Flags, weights: Doubles) -> tuple[Doubles, Doubles]:
+def _moments(
+    layer: ELM, X: NDArray[Any], strange: Flags, weights: Doubles, C: float
+) -> tuple[Doubles, Doubles]:
     """Return H'WH and H'WT, holding only a chunk of H at a time."""
     count = len(layer.nodes)
+    # Single precision is twice as fast, and will do while the ridge dwarfs its rounding.
+    dtype: Any = np.float32 if C * count < 3e5 else np.float64
     gram, moment = np.zeros((count, count)), np.zeros(count)
     for at in range(0, len(X), _CHUNK):
         chunk = slice(at, at + _CHUNK)
-        H, roots = hidden(layer, X[chunk]), np.sqrt(weights[chunk])
+        H, roots = hidden(layer, X[chunk], dtype), np.sqrt(weights[chunk]).astype(dtype)
         H *= roots[:, None]
         gram += H.T @ H
-        moment += (roots * _targets(layer, strange[chunk])) @ H
+        moment += (roots * _targets(layer, strange[chunk])).astype(dtype) @ H
     return gram, moment
 
 
@@ -152,11 +159,13 @@ def _cross_validate(X: NDArray[Any], strange: Flags, recipe: Recipe, rng: np.ran
             layer = _layer(
                 X[~held], strange[~held], replace(recipe, width=width), np.random.default_rng(seed)
             )
-            gram, moment = _moments(layer, X[~held], strange[~held], weights[~held] * folds / (folds - 1))
+            gram, moment = _moments(
+                layer, X[~held], strange[~held], weights[~held] * folds / (folds - 1), Cs[-1]
+            )
             values, vectors = np.linalg.eigh(gram)
             betas = vectors @ ((moment @ vectors)[:, None] / (np.maximum(values, 0)[:, None] + 1 / Cs))
             margins = (hidden(layer, X[held]) @ betas + layer.bias) * np.where(strange[held], 1, -1)[:, None]
-            # A smoothed count of errors, since a few strays would leave the plain count full of ties.
-            loss += weights[held] @ (1 - np.tanh(3 * margins))
+            # A bounded squared error, since with few strays a count of errors is full of ties.
+            loss += weights[held] @ np.square(np.clip(1 - margins, 0, 2))
     best_width, best_C = np.unravel_index(losses.argmin(), losses.shape)
     return replace(recipe, C=float(Cs[best_C]), width=widths[best_width])

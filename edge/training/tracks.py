@@ -14,9 +14,9 @@ from oddwatch.edge.tracks.isomap import squared_distances
 from oddwatch.edge.tracks.model import Scaling, TrackModel
 from oddwatch.edge.tracks.paths import FEWEST_POINTS, LEAST_SHARE, Pieces, Tracks, describe, places
 from oddwatch.edge.training.calibration import DAY_S, KEPT_PEAKS, set_alarm
-from oddwatch.edge.training.elm import pick, solve
+from oddwatch.edge.training.elm import Flags, pick, solve
 from oddwatch.edge.training.tracks_negatives import synthesise
-from oddwatch.kernels.paths import FEATURES, POINTS
+from oddwatch.kernels.paths import FEATURES, POINTS, Indices
 
 FEWEST_TRACKS = 10
 """Normal tracks, long enough to score, that training needs."""
@@ -24,6 +24,7 @@ _FOLDS = 3
 _NEIGHBOURS, _ODD_SHARE = 5, 0.03
 _WIDTH, _C = 2.0, 1000.0
 _LEAST_LEVEL = 0.05
+_LEAST_PIXELS = 1.5  # A window that differs from normal by less shows only the tracker's jitter.
 
 
 class _Plan(NamedTuple):
@@ -40,7 +41,7 @@ class _Plan(NamedTuple):
 
 
 _WHOLE = _Plan(place=1.0, travel=1.0, shape=2.0, duration=0.1, nodes=512, rows=3000)
-_WINDOWS = _Plan(place=0.1, travel=0.3, shape=1.0, duration=0.0, nodes=192, rows=1200)
+_WINDOWS = _Plan(place=0.1, travel=0.3, shape=1.0, duration=0.0, nodes=320, rows=1200)
 
 
 def fit_tracks(
@@ -91,13 +92,14 @@ def fit_tracks(
             # Each fit has its own unit of distance.
             unit = final.elm.scale[0] / model.elm.scale[0]
             np.maximum.at(peaks, pieces.owners[held], unit * model.raw(pieces.X[held]))
+    least = max(_LEAST_LEVEL, _LEAST_PIXELS * float(final.elm.scale[0]) if window_s else 0)
     # The tracks stand in for a day of footage.
-    alarm = set_alarm(np.sort(peaks[usable])[::-1], DAY_S, false_alarm_share * len(usable), _LEAST_LEVEL)
+    alarm = set_alarm(np.sort(peaks[usable])[::-1], DAY_S, false_alarm_share * len(usable), least)
     return replace(final, alarm=replace(alarm, peaks=alarm.peaks[:KEPT_PEAKS], seconds=0.0))
 
 
 def _fit(
-    pieces: Pieces, strange: np.ndarray, window_s: float | None, isomap: bool, rng: np.random.Generator
+    pieces: Pieces, strange: Flags, window_s: float | None, isomap: bool, rng: np.random.Generator
 ) -> TrackModel:
     plan = _WINDOWS if window_s else _WHOLE
     labelled = strange[pieces.owners]
@@ -112,7 +114,7 @@ def _fit(
     X = X[loneliness <= np.quantile(loneliness, 1 - _ODD_SHARE, method="higher")]
     made = synthesise(X, max(len(X), 500), rng)
     if window_s:
-        X = rng.permutation(np.concatenate([X, _paused(X[: len(X) // 2], rng)]))
+        X = rng.permutation(np.concatenate([X, _paused(X, rng)]))
     embedding = None
     if isomap:
         from oddwatch.edge.training.tracks_isomap import fit_isomap
@@ -139,7 +141,7 @@ def _scaling(X: Doubles, plan: _Plan) -> Scaling:
 
 
 def _paused(X: Doubles, rng: np.random.Generator) -> Doubles:
-    """Return windows as they would be had the walker stood still for part of each: a part of the same path."""
+    """Return a part of each window's path, which is what is left of it when the walker pauses."""
     share = rng.random((len(X), 1))
     at = (rng.random((len(X), 1)) * (1 - share) + share * np.linspace(0, 1, POINTS)) * (POINTS - 1)
     before = np.minimum(at.astype(int), POINTS - 2)
@@ -149,11 +151,11 @@ def _paused(X: Doubles, rng: np.random.Generator) -> Doubles:
 
 
 def _machine(
-    normal: Doubles, made: Doubles, strays: Doubles, owners: np.ndarray, plan: _Plan, rng: np.random.Generator
+    normal: Doubles, made: Doubles, strays: Doubles, owners: Indices, plan: _Plan, rng: np.random.Generator
 ) -> ELM:
     """Fit Gaussian nodes on the normal rows, against made strays and labelled ones."""
     usual = _centres(normal, min(plan.nodes, len(normal) // 2))
-    near = np.quantile(_gaps(normal, usual), 0.95)
+    near = float(np.quantile(_gaps(normal, usual), 0.95))
     near = max(near, 0.01 * np.sqrt(np.square(normal).sum(axis=1).mean()), 1e-12)
     made = made[_gaps(made, usual) > 1.5 * near]
     # Only the strangest window of a labelled track is known to be strange.
@@ -161,9 +163,12 @@ def _machine(
     strays = pick(strays[order[np.unique(owners[order], return_index=True)[1]]], plan.rows, rng)
     nodes = np.concatenate([usual, strays[: plan.nodes // 4]])
     p, scale = nodes.shape[1], 1 / (_WIDTH * near)
-    layer = ELM(np.zeros(p), np.full(p, scale), nodes * scale, np.zeros(len(nodes)), 1.0, len(usual))
+    arrays = np.zeros(p), np.full(p, scale), nodes * scale, np.zeros(len(nodes))
+    centre, scales, placed, beta = (array.astype(np.float32) for array in arrays)
+    layer = ELM(centre, scales, placed, beta, bias=1.0, usual=len(usual))
     groups = normal, made, strays
     sizes = [len(group) for group in groups]
+    # A handful of labels counts for less than a whole class.
     weights = np.repeat(1 / np.maximum(sizes, [1, 1, 20]), sizes)
     return solve(layer, np.concatenate(groups), np.repeat([False, True, True], sizes), weights, _C)
 
@@ -183,4 +188,5 @@ def _centres(rows: Doubles, count: int) -> Doubles:
 
 
 def _gaps(rows: Doubles, nodes: Doubles) -> Doubles:
-    return np.sqrt(squared_distances(rows, nodes).min(axis=1))
+    gaps: Doubles = np.sqrt(squared_distances(rows, nodes).min(axis=1))
+    return gaps
