@@ -151,11 +151,11 @@ def _cross_validate(X: NDArray[Any], strange: Flags, recipe: Recipe, rng: np.ran
     X, strange, weights = X[chosen], strange[chosen], weights[chosen]
     Cs = C_CHOICES if recipe.C is None else np.array([recipe.C])
     widths = WIDTH_CHOICES if recipe.width is None else (recipe.width,)
-    losses = np.zeros((len(widths), len(Cs)))
+    losses, freedoms = np.zeros((2, len(widths), len(Cs)))
     for fold in range(folds):
         held = np.arange(len(X)) % folds == fold
         seed = rng.integers(2**32)
-        for loss, width in zip(losses, widths, strict=True):
+        for loss, freedom, width in zip(losses, freedoms, widths, strict=True):
             layer = _layer(
                 X[~held], strange[~held], replace(recipe, width=width), np.random.default_rng(seed)
             )
@@ -163,9 +163,15 @@ def _cross_validate(X: NDArray[Any], strange: Flags, recipe: Recipe, rng: np.ran
                 layer, X[~held], strange[~held], weights[~held] * folds / (folds - 1), Cs[-1]
             )
             values, vectors = np.linalg.eigh(gram)
-            betas = vectors @ ((moment @ vectors)[:, None] / (np.maximum(values, 0)[:, None] + 1 / Cs))
+            shrink = 1 / (np.maximum(values, 0)[:, None] + 1 / Cs)
+            betas = vectors @ ((moment @ vectors)[:, None] * shrink)
+            freedom += values @ shrink / folds
             margins = (hidden(layer, X[held]) @ betas + layer.bias) * np.where(strange[held], 1, -1)[:, None]
             # A bounded squared error, since with few strays a count of errors is full of ties.
             loss += weights[held] @ np.square(np.clip(1 - margins, 0, 2))
+    if recipe.activation == "sigmoid":
+        # A few strays make the trials noisy, so the simpler of two close fits wins. Gaussian nodes are
+        # exempt: they need their degrees of freedom to outline the normal class.
+        losses *= 1 + 0.5 * freedoms / min(map(len, classes))
     best_width, best_C = np.unravel_index(losses.argmin(), losses.shape)
     return replace(recipe, C=float(Cs[best_C]), width=widths[best_width])

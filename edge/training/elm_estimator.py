@@ -21,7 +21,8 @@ class WeightedELM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         n_nodes: L, the size of the hidden layer. There are never more Gaussian nodes than samples.
         activation: "gaussian" nodes lie on random samples, and whatever is far from all of them goes to the
-            rare class. "sigmoid" nodes are random planes, and miss strays unlike the labelled ones.
+            rare class. "sigmoid" nodes are random planes. They miss strays unlike the labelled ones, and do
+            a little better on tables whose classes overlap.
         C: The larger, the closer the fit. None chooses it by cross-validation.
         width: How far a node reaches, in standard deviations per feature. None chooses it likewise.
         weighted: Give each sample the weight 1 / (size of its class), rather than 2 / n.

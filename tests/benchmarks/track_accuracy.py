@@ -69,10 +69,14 @@ def casia(*, labelled, **options):
     return np.mean(areas), *rates(scores >= 1, strange)
 
 
-def table_g_mean(name, **settings):
+def table_g_mean(name, shuffles=5, **settings):
+    """Return the mean over several shuffles, since a single one is at the mercy of a few rare samples."""
     rows = np.loadtxt(DATA / f"tables/{name}.csv", delimiter=",", skiprows=1)
     X, rare = rows[:, :-1], rows[:, -1] > 0
-    return rates(cross_val_predict(WeightedELM(**settings), X, rare, cv=FOLDS), rare)[2]
+    splits = (StratifiedKFold(5, shuffle=True, random_state=seed) for seed in range(shuffles))
+    return np.mean(
+        [rates(cross_val_predict(WeightedELM(**settings), X, rare, cv=cv), rare)[2] for cv in splits]
+    )
 
 
 def public_sets():
@@ -83,10 +87,10 @@ def public_sets():
             measured = f"AUC {area:.3f}; {found:.0%} found; {false:.1%} flagged"
             yield Row(what, "reported" if isomap else "AUC 0.93", measured, isomap or area >= 0.93)
     for name, target in TABLES.items():
-        ours, plain = table_g_mean(name), table_g_mean(name, weighted=False)
-        yield Row(
-            f"{name}, 5-fold G-mean", f"{target}", f"{ours:.3f} (unweighted {plain:.3f})", ours >= target
-        )
+        for activation in ("sigmoid", "gaussian"):
+            g_mean = table_g_mean(name, activation=activation)
+            what = f"{name}, 5 times 5-fold, {activation} nodes"
+            yield Row(what, f"G-mean {target}", f"{g_mean:.3f}", g_mean >= target)
 
 
 def run():
