@@ -5,12 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from oddwatch.edge.training.combinations_estimator import SparseCombinations
+    from oddwatch.edge.training.dictionary_estimator import AnalysisDictionary
     from oddwatch.edge.training.elm_estimator import WeightedELM
 
-__all__ = ["SparseCombinations", "WeightedELM"]
+__all__ = ["AnalysisDictionary", "SparseCombinations", "WeightedELM"]
 
 # Estimators load on first use, because importing scikit-learn takes longer than most training does.
-_MODULES = {"SparseCombinations": "combinations_estimator", "WeightedELM": "elm_estimator"}
+_MODULES = {
+    "AnalysisDictionary": "dictionary_estimator",
+    "SparseCombinations": "combinations_estimator",
+    "WeightedELM": "elm_estimator",
+}
 
 
 def __getattr__(name: str) -> Any:

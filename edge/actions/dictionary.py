@@ -1,0 +1,90 @@
+"""The frozen analysis dictionary: Omega, the gallery that it searches, and how far a class reaches."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from oddwatch.edge.frames import Floats
+from oddwatch.kernels.dictionary import nearest_rows, pack
+
+Labels = NDArray[np.int32]
+
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """n known samples of c classes, among p features.
+
+    With z = x / ||x|| - centre, a sample takes the class of the gallery row at the least angle to Omega'z.
+    Omega is blind to whatever the known classes share, so the distance is measured among all the features:
+    with d = z - the class's mean, it is the root of ||d||^2 - ||variation'd||^2.
+    """
+
+    centre: Floats
+    """(p,)"""
+    Omega: Floats
+    """(p, width), with any PCA folded in."""
+    gallery: Floats
+    """(n, width): the columns of Omega'XZ."""
+    labels: Labels
+    """(n,) indices into `classes`."""
+    classes: tuple[str, ...]
+    means: Floats
+    """(c, p)"""
+    variation: Floats
+    """(p, k): orthogonal directions in which samples of one class differ. The longer, the more forgiven."""
+    lift: float
+    """One more coordinate, which every sample has when angles are taken. Without it a line has only two."""
+    reach: float
+    """The distance from which a sample is unknown."""
+
+    def __post_init__(self) -> None:
+        if any(np.ndim(array) != 2 for array in (self.Omega, self.gallery, self.variation)):
+            raise ValueError("Omega, gallery and variation must each have two axes")
+        (p, width), n, c = np.shape(self.Omega), len(self.gallery), len(self.classes)
+        if not (p and width and n) or len(set(self.classes)) != c:
+            raise ValueError("Omega and gallery may not be empty, and classes must differ")
+        if not np.isin(self.labels, np.arange(c)).all():
+            raise ValueError(f"labels must be indices into the {c} classes")
+        shapes = {"centre": (p,), "Omega": (p, width), "gallery": (n, width), "labels": (n,)}
+        for name, shape in (
+            shapes | {"means": (c, p), "variation": (p, np.shape(self.variation)[1])}
+        ).items():
+            array = np.array(getattr(self, name), np.int32 if name == "labels" else np.float32, order="C")
+            if array.shape != shape or not np.isfinite(array).all():
+                raise ValueError(f"expected finite {name} of shape {shape}, got {array.shape}")
+            array.flags.writeable = False
+            object.__setattr__(self, name, array)
+        if not (0 < self.lift < np.inf and 0 < self.reach < np.inf):
+            raise ValueError("lift and reach must be finite and above 0")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The packed layout suits only the processor that made it.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @cached_property
+    def packed(self) -> Floats:
+        """The kernel's argument of this name."""
+        return pack(self.centre, self.Omega, self.gallery, self.labels, self.lift, self.means, self.variation)
+
+    def nearest(self, X: ArrayLike) -> tuple[Labels, Floats]:
+        """Return the class index and the distance of each row of X (n, p): infinity if it is not finite."""
+        rows = np.ascontiguousarray(X, np.float32)
+        if rows.shape[1:] != self.centre.shape:
+            raise ValueError(f"expected an array of shape (n, {len(self.centre)}), got {rows.shape}")
+        labels, distances = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
+        nearest_rows(rows, self.packed, labels, distances)
+        return labels, distances
+
+    def score(self, X: ArrayLike) -> Floats:
+        """Return each row's distance over the reach. From 1 up, it is unknown."""
+        return self.nearest(X)[1] / np.float32(self.reach)
+
+    def predict(self, X: ArrayLike) -> NDArray[np.str_]:
+        """Return the name of each row's class, or "unknown"."""
+        labels, distances = self.nearest(X)
+        return np.where(distances < np.float32(self.reach), np.array(self.classes)[labels], UNKNOWN)
