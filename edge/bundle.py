@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
+from oddwatch.edge.actions.model import ActionModel
 from oddwatch.edge.change.model import ChangeModel, tile_grid
 from oddwatch.edge.flatten import Flat, flatten
 from oddwatch.edge.landmarks import Outlook
@@ -22,6 +23,7 @@ class Bundle:
     change: ChangeModel | None = None
     outlook: Outlook | None = None
     tracks: TrackModel | None = None
+    actions: ActionModel | None = None
     false_alarms_per_day: float | None = None
     """What the alarms of a camera's parts are set for, together."""
 

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from oddwatch.edge.actions.dictionary import Dictionary
+from oddwatch.edge.actions.model import ActionModel
 from oddwatch.edge.bundle import Bundle, content_hash
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.flatten import Flat, flatten, rebuild
@@ -24,11 +26,15 @@ def check_destination(path: Path) -> None:
         raise InputError(f"{path} is not a bundle's name; give one that ends in .npz")
 
 
-def save(model: Bundle | Combinations | ELM | TrackModel, path: str | os.PathLike[str]) -> None:
+def save(
+    model: Bundle | Combinations | ELM | TrackModel | Dictionary | ActionModel, path: str | os.PathLike[str]
+) -> None:
     """Write a bundle, or a model fitted on your own features, atomically."""
     bundle = Bundle(motion=MotionModel(model)) if isinstance(model, Combinations) else model
     if isinstance(bundle, ELM | TrackModel):
         bundle = Bundle(tracks=TrackModel(bundle) if isinstance(bundle, ELM) else bundle)
+    if isinstance(bundle, Dictionary | ActionModel):
+        bundle = Bundle(actions=ActionModel(bundle) if isinstance(bundle, Dictionary) else bundle)
     if not isinstance(bundle, Bundle):
         raise TypeError(f"expected a Bundle or an estimator's model_, not {type(model).__name__}")
     check_destination(Path(path))

@@ -1,0 +1,56 @@
+"""The frozen model that names actions."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddwatch.edge.actions.dictionary import UNKNOWN, Dictionary
+from oddwatch.kernels.gestures import LENGTH
+
+DESCRIPTOR = 1
+"""The edition of the descriptor that `Recorder` makes."""
+
+
+class Verdict(NamedTuple):
+    """An action's name, which is "unknown" from a distance of 1."""
+
+    action: str
+    distance: float
+
+
+@dataclass(frozen=True, eq=False)
+class ActionModel:
+    """A dictionary of actions."""
+
+    dictionary: Dictionary = field(metadata={"inline": True})
+    descriptor: int | None = None
+    """The edition of the descriptor that it learned from; None for a user's own features."""
+
+    def __post_init__(self) -> None:
+        if self.for_camera and (self.descriptor != DESCRIPTOR or len(self.dictionary.centre) != LENGTH):
+            raise ValueError("its actions were learned from another descriptor")
+
+    @property
+    def for_camera(self) -> bool:
+        """Whether it was trained on clips, and so can judge video."""
+        return self.descriptor is not None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the actions."""
+        return self.dictionary.classes
+
+    def classify(self, descriptors: ArrayLike) -> Verdict:
+        """Judge one descriptor (p,), or all those of a clip (windows, p).
+
+        Windows vote, the closer the louder, and the distance is the median among the winner's.
+        """
+        labels, distances = self.dictionary.nearest(np.atleast_2d(descriptors))
+        label, distance = labels[0], distances[0]
+        if len(labels) > 1:
+            label = np.bincount(labels, 1 / (distances**4 + 1e-12)).argmax()
+            distance = np.median(distances[labels == label]) if label in labels else distance
+        share = float(distance / np.float32(self.dictionary.reach))
+        return Verdict(self.classes[label] if share < 1 else UNKNOWN, share)
