@@ -15,8 +15,10 @@ from oddwatch.edge.frames import Bytes
 _MID_GREY = 128
 
 
-def parse_settings(zones: Sequence[str], ignore: Sequence[str], *, online: bool = True) -> Settings:
-    """Settings from the values of `--zone` and `--ignore`."""
+def parse_settings(
+    zones: Sequence[str], ignore: Sequence[str], alert_on: Sequence[str] = (), *, online: bool = True
+) -> Settings:
+    """Settings from the values of `--zone`, `--ignore` and `--alert-on`."""
     named = {}
     for text in zones:
         name, _, points = (part.strip() for part in text.rpartition("="))
@@ -25,7 +27,12 @@ def parse_settings(zones: Sequence[str], ignore: Sequence[str], *, online: bool 
         if name in named:
             raise InputError(f"Two zones are named {name!r}: give each its own name.")
         named[name] = _polygon(points, f"--zone {name}")
-    return Settings(online=online, ignore=tuple(_polygon(text, "--ignore") for text in ignore), zones=named)
+    return Settings(
+        online=online,
+        ignore=tuple(_polygon(text, "--ignore") for text in ignore),
+        zones=named,
+        alert_on=tuple(alert_on),
+    )
 
 
 def _polygon(text: str, option: str) -> tuple[tuple[float, float], ...]:

@@ -1,6 +1,7 @@
 """From a detector's scores to incidents that open, update and close."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import starmap
 from typing import NamedTuple, Protocol
@@ -11,12 +12,17 @@ from oddwatch.edge.areas import Zones
 from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.results import Event, Kind
 from oddwatch.edge.scene import Scene
+from oddwatch.kernels.flow import CELL
 
 RELEASE = 0.6
 """An open incident lasts while its score is above this."""
 HOLD_S = 3.0
 """A shorter lull does not end an incident."""
 UPDATE_S = 1.0
+GLIMPSE_S = 0.45
+"""How often tracks and actions are judged."""
+Region = tuple[float, float, float, float]
+"""Left, top, right and bottom in working pixels."""
 WARY, WARY_S = 2.0, 3600.0
 """No footage backs a threshold in an unfamiliar view. There an incident must score `WARY` times the
 threshold, and as many times the last incident's top, a demand that fades with this time constant."""
@@ -41,10 +47,18 @@ class Alarm:
 class Finding(NamedTuple):
     """What a detector is reacting to, in working pixels."""
 
-    box: tuple[float, float, float, float]
+    box: Region
     reason: str
     path: Doubles | None = None
     """(points, 2) x and y."""
+    action: str | None = None
+
+
+def paint(heat: Floats, box: Region, score: float) -> Floats:
+    """Set the cells under a box to a score."""
+    left, top, right, bottom = (max(round(edge / CELL), 0) for edge in box)
+    heat[top:bottom, left:right] = score
+    return heat
 
 
 class Detector(Protocol):
@@ -69,7 +83,15 @@ class Detector(Protocol):
 class Watch:
     """Follows one detector with hysteresis. At most one of its incidents is open at a time."""
 
-    def __init__(self, detector: Detector, scene: Scene, zones: Zones, numbers: Iterator[int]) -> None:
+    def __init__(
+        self,
+        detector: Detector,
+        scene: Scene,
+        zones: Zones,
+        numbers: Iterator[int],
+        name_action: Callable[[Region], str | None] | None,
+    ) -> None:
+        self._name_action, self._named_s, self._votes = name_action, 0.0, Counter[str]()
         self.detector, self._scene, self._zones, self._numbers = detector, scene, zones, numbers
         self.score = 0.0
         self.open: Event | None = None
@@ -127,7 +149,20 @@ class Watch:
             frame_size=self._scene.scaler.source_size,
             zones=tuple(dict.fromkeys(zones)),
             reason=earlier.reason if earlier and earlier.top_score >= self.score else finding.reason,
+            action=finding.action or self._action(finding.box, time_s, fresh=not earlier),
             path=None
             if finding.path is None
             else tuple(starmap(self._scene.in_source, finding.path.tolist())),
         )
+
+    def _action(self, box: Region, time_s: float, *, fresh: bool) -> str | None:
+        """Return what the incident's region has most often looked like."""
+        if not self._name_action:
+            return None
+        if fresh:
+            self._votes.clear()
+        if fresh or time_s - self._named_s >= GLIMPSE_S:
+            self._named_s = time_s
+            if action := self._name_action(box):
+                self._votes[action] += 1
+        return self._votes.most_common(1)[0][0] if self._votes else None

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddwatch.edge.actions.detector import ActionDetector, Witness
 from oddwatch.edge.alarms import Detector, Watch
 from oddwatch.edge.areas import Zones, watched_cells
 from oddwatch.edge.bundle import Bundle
@@ -22,6 +23,7 @@ from oddwatch.edge.scene import Scene
 from oddwatch.edge.settings import Settings
 from oddwatch.edge.tracks.detector import TrajectoryDetector
 from oddwatch.edge.tracks.paths import Tracks
+from oddwatch.edge.tracks.tracker import Tracker
 
 GAP_S = 2.0
 """Frames further apart than this, and than three working intervals, are not compared."""
@@ -43,10 +45,15 @@ class Pipeline:
         self.scene = Scene(view, watched_cells(view, self.settings.ignore))
         self.lookout = Lookout(bundle.outlook, self.scene)
         self.appearance = Appearance(bundle.change, self.scene)
+        actions = bundle.actions
+        _check_actions(actions.classes if actions and actions.for_camera else (), self.settings.alert_on)
+        self.witness = Witness(actions, self.scene) if actions and actions.for_camera else None
+        self._tracker = Tracker(self.scene) if bundle.tracks or self.settings.alert_on else None
+        name_action = self.witness.action if self.witness else None
         numbers, zones = itertools.count(1), Zones(self.settings.zones, view)
         self.watches: list[Watch] = []
         for detector in self._detectors():
-            self.watches.append(Watch(detector, self.scene, zones, numbers))
+            self.watches.append(Watch(detector, self.scene, zones, numbers, name_action))
         self._period_s = 1 / view.rate_hz
         self._gap_s = max(GAP_S, 3 * self._period_s)
         self._due_s = self._latest_s = self._glanced_s = -math.inf
@@ -55,15 +62,18 @@ class Pipeline:
 
     def _detectors(self) -> Iterator[Detector]:
         motion, change, tracks = self.bundle.motion, self.bundle.change, self.bundle.tracks
+        cells = self.scene.view.cells
         if motion and motion.habits:
             level = motion.alarm.level if motion.alarm else 1.0
             weights = self.state if self.settings.online else None
             yield MotionDetector(motion.combinations, motion.habits, level, weights)
         if change:
-            yield ChangeDetector(change, self.appearance, self.scene.view.cells)
-        if tracks and tracks.window_s:
+            yield ChangeDetector(change, self.appearance, cells)
+        if tracks and tracks.window_s and self._tracker:
             first = next((watch for watch in self.watches if watch.detector.kind == "motion"), None)
-            yield TrajectoryDetector(tracks, self.scene, first)
+            yield TrajectoryDetector(tracks, self._tracker, first, cells)
+        if self.settings.alert_on and self.witness and self._tracker:
+            yield ActionDetector(self.witness, self._tracker, self.settings.alert_on, cells)
 
     def step(self, luma: Bytes, time_s: float, limited_range: bool = False, damaged: bool = False) -> Result:
         """Take the next frame; `oddwatch.edge.frames.Frame` describes the arguments."""
@@ -92,6 +102,10 @@ class Pipeline:
         if self.lookout.lost:
             return self._last
 
+        if self._tracker:
+            self._tracker.step()
+        if self.witness:
+            self.witness.recorder.step()
         events: tuple[Event, ...] = ()
         score, box = 0.0, None
         for watch in self.watches:
@@ -127,6 +141,10 @@ class Pipeline:
         ended = [watch.close(self._latest_s, interrupted=True) for watch in self.watches]
         for watch in self.watches:
             watch.detector.forget()
+        if self._tracker:
+            self._tracker.finish()
+        if self.witness:
+            self.witness.recorder.forget()
         self._last = self._unscored(health)
         return self._last._replace(events=tuple(filter(None, ended)))
 
@@ -140,18 +158,31 @@ class Pipeline:
         return Explanation({watch.detector.kind: watch.score for watch in self.watches}, heat)
 
 
+def _check_actions(known: tuple[str, ...], wanted: tuple[str, ...]) -> None:
+    if wanted and not known:
+        raise InputError(
+            "this model knows no actions to alert on; add them with `oddwatch actions train --base`"
+        )
+    for action in wanted:
+        if action not in known:
+            raise InputError(f"this model has no action {action!r}; choose from {', '.join(known)}")
+
+
 def warm_up(bundle: Bundle) -> None:
     """Compile or load every kernel that a pipeline on this bundle will call."""
     # Without an outlook these pictures are not taken for another view.
     pipeline = Pipeline(replace(bundle, outlook=None))
     view = pipeline.scene.view
-    texture = np.random.default_rng(0).integers(0, 256, (view.height // 4 + 1, view.width // 4 + 8), np.uint8)
+    texture = np.random.default_rng(0).integers(0, 256, (view.height // 4 + 6, view.width // 4 + 6), np.uint8)
     texture = texture.repeat(4, axis=0).repeat(4, axis=1)
     picture = texture[: view.height, : view.width].copy()
-    for index in range(9):
-        picture[8:32, 8 + index : 32 + index] = texture[:24, :24]
-        pipeline.step(picture, index * max(GLANCE_S, 1 / view.rate_hz))
-    pipeline.step(np.roll(picture, 1, axis=1), 9 * max(GLANCE_S, 1 / view.rate_hz))
+    period_s = max(1 / view.rate_hz, 0.3)
+    for index in range(22):
+        picture[8:32, index : 24 + index] = texture[-24:, -24:]
+        pipeline.step(picture, index * period_s)
+    if pipeline.witness:
+        pipeline.witness.verdict((20, 8, 44, 32))
+    pipeline.step(np.roll(picture, 1, axis=1), 22 * period_s)
     for watch in pipeline.watches:
         watch.detector.finding()
     if bundle.tracks and bundle.tracks.window_s:

@@ -1,5 +1,6 @@
 """What may differ between two cameras that share a bundle."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -16,11 +17,16 @@ class Settings:
     ignore: tuple[Polygon, ...] = ()
     zones: Mapping[str, Polygon] = field(default_factory=dict)
     """Events name the zones that they touch."""
+    alert_on: tuple[str, ...] = ()
+    """Actions that raise an event by themselves."""
 
     def __post_init__(self) -> None:
         if not all(isinstance(name, str) and name.strip() for name in self.zones):
             raise InputError("every zone needs a name")
         zones = {name: checked_polygon(corners, f"zone {name!r}") for name, corners in self.zones.items()}
+        object.__setattr__(
+            self, "alert_on", tuple(unicodedata.normalize("NFC", name) for name in self.alert_on)
+        )
         object.__setattr__(self, "zones", zones)
         object.__setattr__(
             self, "ignore", tuple(checked_polygon(area, "an ignored area") for area in self.ignore)

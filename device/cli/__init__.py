@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli import live, models, review, tracks
+from oddwatch.device.cli import actions, live, models, review, tracks
 from oddwatch.device.cli.console import complain, show_logs
 from oddwatch.edge.errors import InputError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 for _command in (live.demo, models.train, review.scan, review.evaluate, live.run, models.inspect):
     app.command()(_command)
 app.add_typer(tracks.app, name="tracks")
+app.add_typer(actions.app, name="actions")
 
 
 @app.callback(invoke_without_command=True)

@@ -34,6 +34,12 @@ Ignore = Annotated[
         help="Ignore a polygon, or a rectangle given by two corners, in fractions of the view. Repeatable.",
     ),
 ]
+AlertOn = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--alert-on", metavar="ACTION", help="Raise an event whenever this action is seen. Repeatable."
+    ),
+]
 
 
 def check_table_name(path: Path, option: str) -> None:

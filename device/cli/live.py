@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import Ignore, Model, Zones
+from oddwatch.device.cli.arguments import AlertOn, Ignore, Model, Zones
 from oddwatch.device.cli.console import progress_bar
 
 
@@ -42,6 +42,7 @@ def run(
     ] = None,
     zones: Zones = None,
     ignore: Ignore = None,
+    alert_on: AlertOn = None,
 ) -> None:
     """Watch a camera and publish its events over MQTT.
 
@@ -50,5 +51,5 @@ def run(
     from oddwatch.device.areas import parse_settings
     from oddwatch.device.service import run_camera
 
-    settings = parse_settings(zones or (), ignore or ())
+    settings = parse_settings(zones or (), ignore or (), alert_on or ())
     run_camera(model, source, device=device, camera=camera, mqtt=mqtt, state=state, settings=settings)

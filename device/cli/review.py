@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddwatch.device.cli.arguments import (
+    AlertOn,
     AsJson,
     Continuous,
     FrozenWeights,
@@ -47,6 +48,7 @@ def scan(
     frozen_weights: FrozenWeights = False,
     zones: Zones = None,
     ignore: Ignore = None,
+    alert_on: AlertOn = None,
 ) -> None:
     """Print the events in recorded footage as JSON Lines.
 
@@ -61,7 +63,7 @@ def scan(
     from oddwatch.export import load
     from oddwatch.export.atomic import replacing
 
-    settings = parse_settings(zones or (), ignore or (), online=not frozen_weights)
+    settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
     numbering = repeatable_numbering(bundle, clips)
     with replacing(scores) if scores else nullcontext() as table:
@@ -88,6 +90,7 @@ def evaluate(
     frozen_weights: FrozenWeights = False,
     zones: Zones = None,
     ignore: Ignore = None,
+    alert_on: AlertOn = None,
 ) -> None:
     """Compare scores and events with labels.
 
@@ -100,7 +103,7 @@ def evaluate(
     from oddwatch.edge.training import evaluation
     from oddwatch.export import load
 
-    settings = parse_settings(zones or (), ignore or (), online=not frozen_weights)
+    settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
     truth = read_labels(labels, [clip.name for clip in clips]) if labels else [[] for _ in clips]
     pairs = zip(whole_clips(_scan_with_progress(bundle, clips, settings, continuous)), truth, strict=True)

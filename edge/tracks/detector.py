@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from oddwatch.edge.alarms import Finding, Watch
+from oddwatch.edge.alarms import GLIMPSE_S, Finding, Region, Watch, paint
 from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.results import Kind
 from oddwatch.edge.scene import Scene
@@ -13,7 +13,6 @@ from oddwatch.edge.tracks.paths import Tracks
 from oddwatch.edge.tracks.tracker import WINDOW_S, Tracker, is_reliable
 from oddwatch.kernels.flow import CELL
 
-EVERY_S = 0.45
 PATH_POINTS = 32
 _SHAPES = ("turning back", "weaving")
 """What is worth saying even of something that the motion detector has reported."""
@@ -24,15 +23,19 @@ class TrajectoryDetector:
 
     kind: Kind = "trajectory"
 
-    def __init__(self, model: TrackModel, scene: Scene, motion: Watch | None) -> None:
+    def __init__(
+        self, model: TrackModel, tracker: Tracker, motion: Watch | None, cells: tuple[int, int]
+    ) -> None:
         self.level = model.alarm.level if model.alarm else 1.0
-        self._model, self._scene, self._motion, self._tracker = model, scene, motion, Tracker(scene)
-        self.forget()
+        self._model, self._tracker, self._motion, self._cells = model, tracker, motion, cells
+        self._waited_s = self._score = 0.0
+        self._reported: set[tuple[int, float]] = set()
+        """Slot and starting time of the tracks that the motion detector has reported."""
+        self._worst: tuple[Region, Doubles, Doubles] | None = None
 
     def score(self, scene: Scene) -> float:
-        self._tracker.step()
         self._waited_s += scene.interval_s
-        if self._waited_s >= EVERY_S:
+        if self._waited_s >= GLIMPSE_S:
             self._waited_s, self._score = 0.0, 0.0 if self._tracker.idle else self._judge()
         return self._score
 
@@ -50,7 +53,7 @@ class TrajectoryDetector:
                 raw[index] = 0
         worst = int(raw.argmax())
         self._worst = tracker.box(keys[worst][0]), X[worst], paths[keys[worst]].copy()
-        # Squaring keeps the threshold, and ordinary tracks from outscoring what other detectors nearly report.
+        # Squaring leaves the threshold, and keeps ordinary tracks well under other detectors' near misses.
         return float(raw[worst]) ** 2 / self.level
 
     def _is_news(self, path: Doubles) -> bool:
@@ -70,14 +73,7 @@ class TrajectoryDetector:
         return Finding(box, self._model.reason(features), points)
 
     def heat(self) -> Floats:
-        heat = np.zeros(self._scene.view.cells, np.float32)
-        left, top, right, bottom = (max(round(edge / CELL), 0) for edge in self.finding().box)
-        heat[top:bottom, left:right] = self._score
-        return heat
+        return paint(np.zeros(self._cells, np.float32), self.finding().box, self._score)
 
     def forget(self) -> None:
-        self._tracker.finish()
         self._waited_s = self._score = 0.0
-        self._reported: set[tuple[int, float]] = set()
-        """Slot and starting time of the tracks that the motion detector has reported."""
-        self._worst: tuple[tuple[float, float, float, float], Doubles, Doubles] | None = None

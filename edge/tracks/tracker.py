@@ -7,6 +7,7 @@ from oddwatch.edge.scene import Scene
 from oddwatch.kernels.tracking import (
     BLOB_COLUMNS,
     BOTTOM,
+    CELLS,
     ENDED,
     LEFT,
     MIXED,
@@ -42,7 +43,7 @@ class Tracker:
         """The summed duration of all tracks that have ended."""
 
     def step(self) -> list[Doubles]:
-        """Take in the scene's latest motion, and return the paths of the tracks that it ended, mergers aside."""
+        """Take in the scene's latest motion, and return the paths that it ended, mergers aside."""
         scene = self._scene
         if (self.idle and not scene.moving) or scene.time_s is None:
             return []
@@ -78,6 +79,11 @@ class Tracker:
         """Return left, top, right and bottom of a track."""
         left, top, right, bottom = self.tracks[slot, LEFT : BOTTOM + 1].tolist()
         return left, top, right, bottom
+
+    def boxes(self) -> list[tuple[float, float, float, float]]:
+        """Return the boxes of all tracks under way, mergers too, the largest first."""
+        slots = np.flatnonzero(self.tracks[:, POINTS] > 2 + MOST_POINTS * self.tracks[:, ENDED])
+        return [self.box(slot) for slot in slots[np.argsort(-self.tracks[slots, CELLS])]]
 
 
 def is_reliable(path: Doubles, least_s: float = WINDOW_S) -> bool:

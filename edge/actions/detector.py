@@ -1,0 +1,78 @@
+"""Says what an actor is doing, and raises the actions that the owner listed."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from oddwatch.edge.actions.model import ActionModel, Verdict
+from oddwatch.edge.actions.recorder import Recorder
+from oddwatch.edge.alarms import GLIMPSE_S, Finding, Region, paint
+from oddwatch.edge.frames import Floats
+from oddwatch.edge.results import Kind
+from oddwatch.edge.scene import Scene
+from oddwatch.edge.tracks.tracker import Tracker
+
+MOST_ACTORS = 6
+"""In a crowd only the largest are looked at."""
+_CONFIRMATIONS = 3
+
+
+class Witness:
+    """Keeps the last seconds of motion, and classifies a region of them when asked."""
+
+    def __init__(self, model: ActionModel, scene: Scene) -> None:
+        self._model, self.recorder = model, Recorder(scene)
+
+    def verdict(self, box: Region) -> Verdict | None:
+        """Classify the actor that is in `box` now, unless it has moved too little."""
+        descriptor = self.recorder.describe(box)
+        return None if descriptor is None else self._model.classify(descriptor)
+
+    def action(self, box: Region) -> str | None:
+        """Return the verdict's action alone."""
+        verdict = self.verdict(box)
+        return None if verdict is None else verdict.action
+
+
+class ActionDetector:
+    """Scores from 1 to 2, higher for a closer match, once a listed action is seen several times running."""
+
+    kind: Kind = "action"
+    level = 1.0
+
+    def __init__(
+        self, witness: Witness, tracker: Tracker, wanted: Collection[str], cells: tuple[int, int]
+    ) -> None:
+        self._witness, self._tracker, self._wanted, self._cells = witness, tracker, wanted, cells
+        self._waited_s = self._score = 0.0
+        self._streaks: dict[str, int] = {}
+        self._finding = Finding((0, 0, 0, 0), "")
+
+    def score(self, scene: Scene) -> float:
+        self._waited_s += scene.interval_s
+        if self._waited_s >= GLIMPSE_S:
+            self._waited_s, self._score = 0.0, self._judge() if scene.moving or self._streaks else 0.0
+        return self._score
+
+    def _judge(self) -> float:
+        seen = [
+            (verdict.distance, verdict.action, box)
+            for box in self._tracker.boxes()[:MOST_ACTORS]
+            if (verdict := self._witness.verdict(box)) and verdict.action in self._wanted
+        ]
+        self._streaks = {action: self._streaks.get(action, 0) + 1 for _, action, _ in seen}
+        confirmed = [sighting for sighting in seen if self._streaks[sighting[1]] >= _CONFIRMATIONS]
+        if not confirmed:
+            return 0.0
+        distance, action, box = min(confirmed)
+        self._finding = Finding(box, f"looks like {action}", action=action)
+        return 2 - distance
+
+    def finding(self) -> Finding:
+        return self._finding
+
+    def heat(self) -> Floats:
+        return paint(np.zeros(self._cells, np.float32), self._finding.box, self._score)
+
+    def forget(self) -> None:
+        self._score, self._streaks = 0.0, {}
