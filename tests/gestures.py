@@ -41,8 +41,8 @@ def example(action, seed):
     rng = np.random.default_rng(seed)
     if action == "walk":
         actor = walker(
-            (eastward, westward)[seed % 2](rng.uniform(70, 125)), -4, rng.uniform(17, 23), seed=seed
+            (eastward, westward)[seed % 2](rng.uniform(70, 175)), -4, rng.uniform(17, 23), seed=seed
         )
     else:
-        actor = doing(action, (rng.uniform(60, 260), rng.uniform(90, 125)), 0, 5, seed)
+        actor = doing(action, (rng.uniform(60, 260), rng.uniform(90, 170)), 0, 5, seed)
     return Street(4, (actor,), seed=seed)
