@@ -15,7 +15,7 @@ Floats = NDArray[np.float32]
 TILE, _ROWS = 2 * LANES, 4
 
 # `packed` starts with these numbers. From _HEADER follow rows as long as a sample: the centre, the columns
-# of Omega, those of the variation, and the class means. Then come the gallery's tiles.
+# of Omega, those of the variation, and the prototypes. Then come the gallery's tiles.
 _WIDTH, _VARIATIONS, _CLASSES, _TILES = range(4)
 _HEADER = _LINE = 16
 # A tile's rows: the labels, where its sums start, then the coordinates.
@@ -30,21 +30,21 @@ def pack(
     gallery: Floats,
     labels: NDArray[np.int32],
     lift: float,
-    means: Floats,
+    prototypes: Floats,
     variation: Floats,
 ) -> Floats:
     """Lay out a model for this processor."""
     Omega, gallery, variation = (
         np.pad(array, ((0, 0), (0, -array.shape[1] % _ROWS))) for array in (Omega, gallery, variation)
     )
-    rows = np.pad(np.vstack([centre, Omega.T, variation.T, means]), ((0, 0), (0, -len(centre) % TILE)))
+    rows = np.pad(np.vstack([centre, Omega.T, variation.T, prototypes]), ((0, 0), (0, -len(centre) % TILE)))
     lifted = np.column_stack([np.full(len(gallery), lift), gallery])
     # The least sum then has the greatest cosine.
     lifted /= -np.linalg.norm(lifted, axis=1, keepdims=True)
     lifted[:, 0] *= lift
     columns = np.pad(np.vstack([labels, lifted.T]), ((0, 0), (0, -len(labels) % TILE)), "edge")
     tiles = columns.reshape(len(columns), -1, TILE).swapaxes(0, 1)
-    header = np.pad([Omega.shape[1], variation.shape[1], len(means), len(tiles)], (0, _HEADER - 4))
+    header = np.pad([Omega.shape[1], variation.shape[1], len(prototypes), len(tiles)], (0, _HEADER - 4))
     size = _HEADER + rows.size + tiles.size
     room = np.empty(size + _LINE, np.float32)
     return np.concatenate(
@@ -53,19 +53,12 @@ def pack(
 
 
 @inline
-def _square(room: Floats, length: int) -> np.float32:
+def _dot(room: Floats, length: int, other: Floats, at: int) -> np.float32:
     sums = splat(_ZERO, TILE)
     for j in range(0, length, TILE):
-        z = load(room, j, TILE)
-        sums = fma(z, z, sums)
-    square: np.float32 = total(sums)
-    return square
-
-
-@inline
-def _subtract(room: Floats, length: int, scale: np.float32, packed: Floats, at: int) -> None:
-    for j in range(0, length, TILE):
-        store(room, j, load(room, j, TILE) * scale - load(packed, at + j, TILE))
+        sums = fma(load(room, j, TILE), load(other, at + j, TILE), sums)
+    product: np.float32 = total(sums)
+    return product
 
 
 @inline
@@ -105,8 +98,8 @@ def nearest_rows(X: Floats, packed: Floats, labels: NDArray[np.int32], distances
     n, p = X.shape
     length, width, variations = p + -p % TILE, int(packed[_WIDTH]), int(packed[_VARIATIONS])
     variation = _HEADER + (1 + width) * length
-    means = variation + variations * length
-    tiles = means + int(packed[_CLASSES]) * length
+    prototypes = variation + variations * length
+    tiles = prototypes + int(packed[_CLASSES]) * length
     # The sample, then its products.
     spare = np.zeros(length + max(width, variations) + _LINE, np.float32)
     room = spare[-np.intp(spare.ctypes.data) // 4 % _LINE :]
@@ -115,16 +108,19 @@ def nearest_rows(X: Floats, packed: Floats, labels: NDArray[np.int32], distances
             room[p + j] = _ZERO
         for j in range(p):
             room[j] = X[row, j]
-        square = _square(room, length)
+        square = _dot(room, length, room, 0)
         if not square < _INFINITY:
             labels[row], distances[row] = 0, _INFINITY
             continue
-        _subtract(room, length, _ONE / np.sqrt(square) if square else _ZERO, packed, _HEADER)
+        scale = _ONE / np.sqrt(square) if square else _ZERO
+        for j in range(0, length, TILE):
+            store(room, j, load(room, j, TILE) * scale - load(packed, _HEADER + j, TILE))
         _project(room, length, packed, _HEADER + length, width)
         labels[row] = label = _search(room, length, packed, tiles)
-        _subtract(room, length, _ONE, packed, means + label * length)
         _project(room, length, packed, variation, variations)
-        square = _square(room, length)
+        square = _dot(room, length, room, 0)
         for j in range(variations):
             square -= room[length + j] * room[length + j]
-        distances[row] = np.sqrt(max(square, _ZERO))
+        along = _dot(room, length, packed, prototypes + label * length)
+        cosine = along / np.sqrt(square) if square > 0 else _ZERO
+        distances[row] = np.sqrt(max(2 - 2 * cosine, 0.0))

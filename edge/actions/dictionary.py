@@ -21,7 +21,7 @@ class Dictionary:
 
     With z = x / ||x|| - centre, a sample takes the class of the gallery row at the least angle to Omega'z.
     Omega is blind to whatever the known classes share, so the distance is measured among all the features:
-    with d = z - the class's mean, it is the root of ||d||^2 - ||variation'd||^2.
+    it is the root of 2 - 2 cosine, where cosine = z'prototype / sqrt(||z||^2 - ||variation'z||^2).
     """
 
     centre: Floats
@@ -33,8 +33,8 @@ class Dictionary:
     labels: Labels
     """(n,) indices into `classes`."""
     classes: tuple[str, ...]
-    means: Floats
-    """(c, p)"""
+    prototypes: Floats
+    """(c, p): (I - variation variation') times a class's mean z, scaled to give it a cosine of 1."""
     variation: Floats
     """(p, k): orthogonal directions in which samples of one class differ. The longer, the more forgiven."""
     lift: float
@@ -52,7 +52,7 @@ class Dictionary:
             raise ValueError(f"labels must be indices into the {c} classes")
         shapes = {"centre": (p,), "Omega": (p, width), "gallery": (n, width), "labels": (n,)}
         for name, shape in (
-            shapes | {"means": (c, p), "variation": (p, np.shape(self.variation)[1])}
+            shapes | {"prototypes": (c, p), "variation": (p, np.shape(self.variation)[1])}
         ).items():
             array = np.array(getattr(self, name), np.int32 if name == "labels" else np.float32, order="C")
             if array.shape != shape or not np.isfinite(array).all():
@@ -69,7 +69,9 @@ class Dictionary:
     @cached_property
     def packed(self) -> Floats:
         """The kernel's argument of this name."""
-        return pack(self.centre, self.Omega, self.gallery, self.labels, self.lift, self.means, self.variation)
+        return pack(
+            self.centre, self.Omega, self.gallery, self.labels, self.lift, self.prototypes, self.variation
+        )
 
     def nearest(self, X: ArrayLike) -> tuple[Labels, Floats]:
         """Return the class index and the distance of each row of X (n, p): infinity if it is not finite."""

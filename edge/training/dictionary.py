@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
 from oddwatch.edge.actions.dictionary import Dictionary
@@ -19,10 +20,10 @@ from oddwatch.edge.training.dictionary_solver import (
 )
 
 _WIDE, _COMPONENTS = 300, 80  # By default, more features than the first are reduced to the second.
-_VARIATIONS = 16
+_VARIATIONS, _NOISE = 64, 0.3  # Variation is forgiven above this share of its mean variance.
 _LIFT = 0.1  # Of the gallery's usual length.
 _FOLDS = 10
-_LEAST_REACH = 1e-3  # Well above the kernel's rounding.
+_LEAST_REACH = 0.01  # Well above the kernel's rounding.
 
 
 def fit_dictionary(
@@ -72,10 +73,12 @@ def learn(
         # Errors are sparse only among the features as given, so these are not rotated without need.
         Omega, XZ, _, convergence = solve(basis.T @ rows.T if most < p else rows.T.copy(), labels, recipe)
         gallery = XZ.T @ Omega
-        means, variation = _spread(rows, labels, basis)
-        reach = _reach(rows, labels, _folds(labels, groups), basis, recipe)
+        prototypes, variation = _outline(rows, labels, basis)
+        marks = np.arange(len(rows)) if groups is None else np.asarray(groups)
+        distances = _held_out(rows, labels, _folds(labels, marks), basis)
+        reach = _reach(distances, len(np.unique(marks)), recipe.rejection)
         arrays: dict[str, Any] = {"centre": centre, "Omega": basis @ Omega if most < p else Omega}
-    arrays |= {"gallery": gallery, "labels": labels, "means": means, "variation": variation}
+    arrays |= {"gallery": gallery, "labels": labels, "prototypes": prototypes, "variation": variation}
     lift = max(_LIFT * float(np.linalg.norm(gallery) / np.sqrt(len(gallery))), 1e-12)
     return Dictionary(**arrays, classes=tuple(map(str, classes)), lift=lift, reach=reach), convergence
 
@@ -86,30 +89,48 @@ def unit_rows(X: Doubles) -> Doubles:
     return np.asarray(X / np.where(lengths > 0, lengths, 1))
 
 
-def _spread(rows: Doubles, labels: NDArray[Any], basis: Doubles) -> tuple[Doubles, Doubles]:
-    """Return the model's `means` and `variation`."""
+def _outline(rows: Doubles, labels: NDArray[Any], basis: Doubles) -> tuple[Doubles, Doubles]:
+    """Return the model's `prototypes` and `variation`. Together they whiten the scatter within classes."""
     means = class_means(rows, labels)
-    directions, s = principal(((rows - means[labels]) @ basis).T, _VARIATIONS + 1)
-    return means, basis @ directions[:, :-1] * np.sqrt(1 - np.square(s[-1:] / s[:-1]))
+    directions, s = principal(((rows - means[labels]) @ basis).T)
+    shares = s / np.sqrt(s * s + _NOISE * (s @ s) / max(len(s), 1))
+    variation = basis @ (directions * shares)[:, :_VARIATIONS]
+    prototypes = means - means @ variation @ variation.T
+    squares = (prototypes * means).sum(axis=1, keepdims=True)
+    return prototypes / np.sqrt(np.maximum(squares, 1e-20)), variation
 
 
-def _folds(labels: NDArray[Any], groups: ArrayLike | None) -> NDArray[Any]:
+def _folds(labels: NDArray[Any], marks: NDArray[Any]) -> NDArray[Any]:
     """Deal whole groups to the folds, class by class."""
-    marks = np.arange(len(labels)) if groups is None else np.asarray(groups)
     _, firsts, group = np.unique(marks, return_index=True, return_inverse=True)
     return np.asarray(np.lexsort((firsts, labels[firsts])).argsort()[group] % _FOLDS)
 
 
-def _reach(rows: Doubles, labels: NDArray[Any], folds: NDArray[Any], basis: Doubles, recipe: Recipe) -> float:
-    """Return the distance from their own class that a share `rejection` of held-out rows exceed."""
+def _held_out(rows: Doubles, labels: NDArray[Any], folds: NDArray[Any], basis: Doubles) -> Doubles:
+    """Return the distances of rows from their own class, as outlined without their fold."""
     squares: list[float] = []
     for fold in np.unique(folds):
         kept = folds != fold
         present, among = np.unique(labels[kept], return_inverse=True)
-        if (held := ~kept & np.isin(labels, present)).any():
-            means, variation = _spread(rows[kept], among, basis)
-            gaps = rows[held] - means[np.searchsorted(present, labels[held])]
-            squares.extend(np.square(gaps).sum(axis=1) - np.square(gaps @ variation).sum(axis=1))
+        if len(present) > 1 and (held := ~kept & np.isin(labels, present)).any():
+            centre = rows[kept].mean(axis=0)
+            prototypes, variation = _outline(rows[kept] - centre, among, basis)
+            Z = rows[held] - centre
+            along = (Z * prototypes[np.searchsorted(present, labels[held])]).sum(axis=1)
+            lengths = np.square(Z).sum(axis=1) - np.square(Z @ variation).sum(axis=1)
+            squares.extend(2 - 2 * along / np.sqrt(np.maximum(lengths, 1e-20)))
     if not squares:
-        raise InputError("no class has a second clip or sample to be checked against; give at least two each")
-    return float(np.sqrt(max(np.quantile(squares, 1 - recipe.rejection, method="weibull"), _LEAST_REACH**2)))
+        raise InputError(
+            "no class has a second clip or sample to be checked against; give at least two of each"
+        )
+    return np.sqrt(np.maximum(squares, 0))
+
+
+def _reach(distances: Doubles, groups: int, rejection: float) -> float:
+    """Return the distance that a share `rejection` of new rows should exceed."""
+    reach = float(np.quantile(distances, 1 - rejection, method="weibull"))
+    if (groups + 1) * rejection < 1:
+        # Even the largest of so few is exceeded too often, so Student's prediction limit steps in.
+        spread = distances.std() * np.sqrt((groups + 1) / (groups - 1))
+        reach = max(reach, float(distances.mean() + stdtrit(groups - 1, 1 - rejection) * spread))
+    return max(reach, _LEAST_REACH)

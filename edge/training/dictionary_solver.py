@@ -24,14 +24,14 @@ class Recipe:
     lam: float = 0.8
     eta: float = 1.5
     width: int | None = None
-    ridge: float = 0.3
+    ridge: float = 0.15
     n_components: int | None = None
     mu: float = 0.1
     rho: float = 1.3
     mu_max: float = 1e10
     tol: float = 1e-8
     max_iter: int = 200
-    rejection: float = 0.04
+    rejection: float = 0.035
 
     def __post_init__(self) -> None:
         for name in ("width", "n_components", "max_iter"):
