@@ -15,9 +15,9 @@ from oddwatch.kernels.trails import Cells, Floats
 
 X, Y, VX, VY = range(4)
 """The columns that points and patches share, in working pixels and seconds."""
-CHANGE, EDGE_COS, EDGE_SIN = 4, 5, 6
-"""A point's summed change, and twice the angle of the picture's gradient there, scaled by its clarity."""
-POINT_COLUMNS = 7
+TRAIL_X, TRAIL_Y, EDGE_COS, EDGE_SIN = range(4, 8)
+"""A point's recent velocity, and twice the angle of the picture's gradient there, scaled by its clarity."""
+POINT_COLUMNS = 8
 LEFT, TOP, RIGHT, BOTTOM, CELLS, FIRST, POINTS = range(4, 11)
 PATCH_COLUMNS = 11
 MOST_PATCHES, MOST_POINTS = 64, 1024
@@ -61,15 +61,13 @@ def note(
     width: int,
     height: int,
     flow: Flow,
+    trails: Floats,
     count: int,
     parents: Cells,
     slot: int,
     record: Record,
-) -> int:
-    """Write a frame whose times are set, and return its number of patches.
-
-    `parents` is as `find_blobs` leaves it, and is used up.
-    """
+) -> None:
+    """Write a frame whose times are set. `parents` is as `find_blobs` leaves it, and is used up."""
     patches, points, rate_hz = record.patches[slot], record.points[slot], 1 / record.times_s[slot, 1]
     sizes, owners = np.zeros(count, np.int32), np.full(count, -1, np.int32)
     for i in range(count):
@@ -103,10 +101,9 @@ def note(
         if seen * kept % size < kept:
             point = points[int(patch[FIRST]) + seen * kept // size]
             point[X], point[Y], point[VX], point[VY] = values
-            point[CHANGE] = flow.change[row, column]
+            point[TRAIL_X], point[TRAIL_Y] = trails[i, 0], trails[i, 1]
             point[EDGE_COS], point[EDGE_SIN] = _edge(picture, row, column, width, height)
     record.counts[slot] = found
-    return found
 
 
 @inline
@@ -151,7 +148,7 @@ def _main_patch(patches: Floats, region: Box, core: Box, vx: float, reach: float
 
 @kernel
 def find_actor(record: Record, slots: Cells, box: Box, chosen: NDArray[np.bool_]) -> None:
-    """Mark in `chosen` (frames, MOST_PATCHES) the patches of the actor who is in `box` in the first of `slots`.
+    """Mark in `chosen` (frames, MOST_PATCHES) the actor who is in `box` in the first of `slots`.
 
     The search runs back in time and then forward again, by when it knows how large the actor is.
     """

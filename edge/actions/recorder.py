@@ -49,7 +49,17 @@ class Recorder:
         record, view, slot = self.record, scene.view, self._written % len(self._chosen)
         record.times_s[slot] = scene.time_s, scene.interval_s
         find_blobs(scene.flow.cells, self._alike, scene.moving, self._grid, self._parents, self._blobs)
-        actors.note(scene.now, view.width, view.height, scene.flow, scene.moving, self._parents, slot, record)
+        actors.note(
+            scene.now,
+            view.width,
+            view.height,
+            scene.flow,
+            scene.trails,
+            scene.moving,
+            self._parents,
+            slot,
+            record,
+        )
         self._written += 1
 
     def forget(self) -> None:
@@ -70,7 +80,7 @@ class Recorder:
     def describe(self, box: Box) -> Floats | None:
         """Describe what the actor who is now in `box` has been doing; None if it moved too little to say.
 
-        `box` is left, top, right and bottom in working pixels. It may be rough, or hold only part of the body.
+        `box` is left, top, right and bottom in working pixels. It may hold only part of the body.
         """
         slots, samples, (left, top, right, bottom) = self._slots(), self._samples, map(float, box)
         actors.find_actor(self.record, slots, (left, top, right, bottom), self._chosen)
@@ -81,7 +91,7 @@ class Recorder:
         if count < LEAST_SAMPLES or self.described_s < LEAST_S:
             return None
         descriptor = np.empty(gestures.LENGTH, np.float32)
-        gestures.describe(samples[:count], descriptor)
+        gestures.describe(samples[:count], gestures.COMPASS, descriptor)
         return descriptor
 
     def _slots(self) -> Cells:
