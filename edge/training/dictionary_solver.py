@@ -31,7 +31,7 @@ class Recipe:
     mu_max: float = 1e10
     tol: float = 1e-8
     max_iter: int = 200
-    rejection: float = 0.035
+    rejection: float = 0.04
 
     def __post_init__(self) -> None:
         for name in ("width", "n_components", "max_iter"):
