@@ -45,12 +45,12 @@ class ActionModel:
     def classify(self, descriptors: ArrayLike) -> Verdict:
         """Judge one descriptor (p,), or all those of a clip (windows, p).
 
-        Windows vote, the closer the louder, and the distance is the median among the winner's.
+        Windows vote, the closer the louder, and the distance is the least among the winner's.
         """
         labels, distances = self.dictionary.nearest(np.atleast_2d(descriptors))
         label, distance = labels[0], distances[0]
         if len(labels) > 1:
             label = np.bincount(labels, 1 / (distances**4 + 1e-12)).argmax()
-            distance = np.median(distances[labels == label]) if label in labels else distance
+            distance = distances[labels == label].min(initial=np.inf)
         share = float(distance / np.float32(self.dictionary.reach))
         return Verdict(self.classes[label] if share < 1 else UNKNOWN, share)

@@ -23,6 +23,7 @@ Example = tuple[str, Floats]
 
 MOST_WINDOWS = 8
 FOLDS = 5
+_RUNS = 4
 _STEP_S = 0.35
 _FULL = 0.6
 """Windows that hold less than this share of the motion in a clip's fullest show only a start or an end."""
@@ -61,12 +62,19 @@ def describe_clip(clip: Clip) -> Floats:
 
 
 def fit_actions(examples: Sequence[Example]) -> ActionModel:
-    """Learn from every example."""
+    """Learn from every example.
+
+    Neighbouring clips of an action are often takes by one person. They are held out together when the
+    distance for "unknown" is calibrated, so that it leaves room for someone new.
+    """
     actions, descriptors = zip(*examples, strict=True)
+    labels = np.unique(actions, return_inverse=True)[1]
+    runs = labels * _RUNS
+    for label, count in enumerate(np.bincount(labels)):
+        runs[labels == label] += np.arange(count) * _RUNS // count
     clips = np.repeat(np.arange(len(examples)), [len(rows) for rows in descriptors])
-    return ActionModel(
-        fit_dictionary(np.vstack(descriptors), np.array(actions)[clips], groups=clips), DESCRIPTOR
-    )
+    dictionary = fit_dictionary(np.vstack(descriptors), np.array(actions)[clips], groups=runs[clips])
+    return ActionModel(dictionary, DESCRIPTOR)
 
 
 def train_actions(examples: Sequence[Example]) -> TrainedActions:
