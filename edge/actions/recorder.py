@@ -97,7 +97,7 @@ class Recorder:
     def _slots(self) -> Cells:
         """Return the frames within the window, the latest first."""
         frames, now_s = len(self._chosen), self._scene.time_s
-        slots = np.arange(self._written - 1, max(self._written - frames, 0) - 1, -1, np.int32) % frames
+        slots = np.arange(self._written - 1, max(self._written - frames, 0) - 1, -1, dtype=np.int32) % frames
         recent: Cells = slots[
             self.record.times_s[slots, 0] > (math.inf if now_s is None else now_s - WINDOW_S)
         ]

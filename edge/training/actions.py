@@ -58,7 +58,7 @@ def describe_clip(clip: Clip) -> Floats:
     fullest_s = max((moved_s for moved_s, _ in windows), default=0)
     rows = np.array([row for moved_s, row in windows if moved_s >= _FULL * fullest_s], np.float32)
     kept = np.linspace(0, len(rows) - 1, min(len(rows), MOST_WINDOWS)).round().astype(int)
-    return rows[kept].reshape(-1, LENGTH)
+    return np.reshape(rows[kept], (-1, LENGTH))
 
 
 def fit_actions(examples: Sequence[Example]) -> ActionModel:

@@ -22,7 +22,7 @@ def described(name):
 
 
 def judged(name, people, without=None):
-    """Train on everyone else, leaving out one action. Return the truth and the answer for these people's clips."""
+    """Train on everyone else, without one action. Return truth and answer for these people's clips."""
     clips = described(name)
     model = fit_actions(
         [(action, rows) for who, action, rows in clips if who not in people and action != without]
@@ -45,7 +45,7 @@ def utd(training="odd"):
 
 
 def unknown():
-    """Return the shares of a left-out action's clips and of the others that come back unknown, for new people."""
+    """Return the shares of a left-out action's clips, and of the others, that are unknown for new people."""
     shares = []
     for left_out in sorted({action for _, action, _ in described("weizmann")}):
         truths, answers = np.array(each_person(left_out)).T
