@@ -80,7 +80,7 @@ def test_an_event_is_named_from_its_own_region(model, tmp_path, capsys):
 
 
 def test_only_listed_actions_raise_events(model, tmp_path, capsys):
-    actors = doing("jump", (70, 138), 0, 5, 60), doing("wave", (240, 138), 6, 12, 61), walker(eastward(), -4)
+    actors = doing("jump", (70, 170), 0, 5, 60), doing("wave", (240, 170), 6, 12, 61), walker(eastward(), -4)
     clip = write(tmp_path / "mixed.mp4", Street(13, actors))
     assert not [event for event in ends(capsys, model, clip) if event["kind"] == "action"]
     [event] = [e for e in ends(capsys, model, clip, "--alert-on", NAMES["wave"]) if e["kind"] == "action"]
