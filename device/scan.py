@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from oddwatch.device.messages import Message, Messages
 from oddwatch.device.tables import as_text
 from oddwatch.edge import Pipeline, Settings
+from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Clip, Doubles
 from oddwatch.edge.results import Event, Health
@@ -80,7 +81,13 @@ ScanMap = Callable[[Callable[[Numbered], ScannedClip], Iterable[Numbered]], Iter
 
 
 def scan(
-    bundle: Bundle, clips: Sequence[Clip], settings: Settings, *, continuous: bool = False, map: ScanMap = map
+    bundle: Bundle,
+    clips: Sequence[Clip],
+    settings: Settings,
+    *,
+    continuous: bool = False,
+    backend: Backend | None = None,
+    map: ScanMap = map,
 ) -> Iterator[ScannedClip]:
     """Yield the outcome in order. With `continuous`, one pipeline sees the clips end to end.
 
@@ -88,8 +95,8 @@ def scan(
     """
     numbered = list(enumerate(clips))
     if continuous or len(clips) == 1:
-        return _scan_recording(bundle, settings, numbered)
-    return map(partial(_scan_alone, bundle, settings), numbered)
+        return _scan_recording(bundle, settings, backend, numbered)
+    return map(partial(_scan_alone, bundle, settings, backend), numbered)
 
 
 def whole_clips(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
@@ -112,12 +119,14 @@ def repeatable_numbering(bundle: Bundle, clips: Sequence[Clip]) -> Messages:
     return Messages(bundle.hash, epoch=epoch)
 
 
-def _scan_alone(bundle: Bundle, settings: Settings, clip: Numbered) -> ScannedClip:
-    return next(whole_clips(_scan_recording(bundle, settings, [clip])))
+def _scan_alone(bundle: Bundle, settings: Settings, backend: Backend | None, clip: Numbered) -> ScannedClip:
+    return next(whole_clips(_scan_recording(bundle, settings, backend, [clip])))
 
 
-def _scan_recording(bundle: Bundle, settings: Settings, clips: Sequence[Numbered]) -> Iterator[ScannedClip]:
-    pipeline = Pipeline(bundle, settings=settings)
+def _scan_recording(
+    bundle: Bundle, settings: Settings, backend: Backend | None, clips: Sequence[Numbered]
+) -> Iterator[ScannedClip]:
+    pipeline = Pipeline(bundle, backend=backend, settings=settings)
     status: tuple[Health, str | None] | None = None
     offset_s, interval_s = 0.0, 0.1
     rows: list[tuple[float, float, bool]] = []

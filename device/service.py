@@ -17,6 +17,7 @@ from oddwatch.device.stream import Arrival, LiveStream, Outage
 from oddwatch.device.urls import Url
 from oddwatch.device.watch import Lines, Outlet, Topics, Watch
 from oddwatch.edge import Pipeline, Settings
+from oddwatch.edge.backend import Backend
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.pipeline import warm_up
 from oddwatch.export import load
@@ -54,6 +55,7 @@ def run_camera(
     mqtt: str | None = None,
     state: Path | None = None,
     settings: Settings | None = None,
+    backend: Backend | None = None,
 ) -> None:
     """Watch `source` until SIGTERM, Ctrl-C or the end of a recording.
 
@@ -63,7 +65,7 @@ def run_camera(
     origin = parse_source(source)
     camera = name_from(model.stem) if camera is None else check_name(camera, "camera")
     bundle = load(model)
-    pipeline = Pipeline(bundle, settings=settings)
+    pipeline = Pipeline(bundle, backend=backend, settings=settings)
     if isinstance(origin, list):
         next(origin[0].frames())  # A file that cannot be read is reported before anything is announced.
     device = default_device(state or state_home()) if device is None else check_name(device, "device")
@@ -75,6 +77,7 @@ def run_camera(
         )
         stack.callback(lambda: kept.save_count(messages.epoch, messages.seq))
         stop = stack.enter_context(_stop_on_signals())
+        warm_up(bundle, backend)  # Connecting says `online`, which must mean ready to score.
         outlet: Outlet = Lines()
         if broker is not None:
             # A recording can be played again later, but a camera must be watched while its broker is away.
@@ -85,7 +88,6 @@ def run_camera(
             log.info("Publishing to oddwatch/%s/%s/events at %s.", device, camera, broker)
         watch = Watch(pipeline, messages, outlet, time.time())
         stack.callback(lambda: watch.interrupt("stopped", time.time()))
-        warm_up(bundle)
         for item in stack.enter_context(closing(_play(origin, kept, stop))):
             if isinstance(item, Arrival):
                 watch.step(item)

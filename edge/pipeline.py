@@ -10,6 +10,7 @@ import numpy as np
 from oddwatch.edge.actions.detector import ActionDetector, Witness
 from oddwatch.edge.alarms import Detector, Watch
 from oddwatch.edge.areas import Zones, watched_cells
+from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.change.appearance import GLANCE_S, Appearance
 from oddwatch.edge.change.detector import ChangeDetector
@@ -24,6 +25,7 @@ from oddwatch.edge.settings import Settings
 from oddwatch.edge.tracks.detector import TrajectoryDetector
 from oddwatch.edge.tracks.paths import Tracks
 from oddwatch.edge.tracks.tracker import Tracker
+from oddwatch.kernels.appearance import GLANCES
 
 GAP_S = 2.0
 """Frames further apart than this, and than three working intervals, are not compared."""
@@ -33,7 +35,12 @@ class Pipeline:
     """Scores one stream's frames in order. Use it from one thread at a time."""
 
     def __init__(
-        self, bundle: Bundle, *, state: Weights | None = None, settings: Settings | None = None
+        self,
+        bundle: Bundle,
+        *,
+        backend: Backend | None = None,
+        state: Weights | None = None,
+        settings: Settings | None = None,
     ) -> None:
         if not isinstance(bundle, Bundle) or bundle.view is None:
             raise InputError("this model was not trained on video; make one with `oddwatch train`")
@@ -47,12 +54,12 @@ class Pipeline:
         self.appearance = Appearance(bundle.change, self.scene)
         actions = bundle.actions
         _check_actions(actions.classes if actions and actions.for_camera else (), self.settings.alert_on)
-        self.witness = Witness(actions, self.scene) if actions and actions.for_camera else None
+        self.witness = Witness(actions, self.scene, backend) if actions and actions.for_camera else None
         self._tracker = Tracker(self.scene) if bundle.tracks or self.settings.alert_on else None
         name_action = self.witness.action if self.witness else None
         numbers, zones = itertools.count(1), Zones(self.settings.zones, view)
         self.watches: list[Watch] = []
-        for detector in self._detectors():
+        for detector in self._detectors(backend):
             self.watches.append(Watch(detector, self.scene, zones, numbers, name_action))
         self._period_s = 1 / view.rate_hz
         self._gap_s = max(GAP_S, 3 * self._period_s)
@@ -60,18 +67,18 @@ class Pipeline:
         self._notice: str | None = None
         self._last = self._unscored("starting")
 
-    def _detectors(self) -> Iterator[Detector]:
+    def _detectors(self, backend: Backend | None) -> Iterator[Detector]:
         motion, change, tracks = self.bundle.motion, self.bundle.change, self.bundle.tracks
         cells = self.scene.view.cells
         if motion and motion.habits:
             level = motion.alarm.level if motion.alarm else 1.0
             weights = self.state if self.settings.online else None
-            yield MotionDetector(motion.combinations, motion.habits, level, weights)
+            yield MotionDetector(motion.combinations, motion.habits, level, weights, backend)
         if change:
             yield ChangeDetector(change, self.appearance, cells)
         if tracks and tracks.window_s and self._tracker:
             first = next((watch for watch in self.watches if watch.detector.kind == "motion"), None)
-            yield TrajectoryDetector(tracks, self._tracker, first, cells)
+            yield TrajectoryDetector(tracks, self._tracker, first, cells, backend)
         if self.settings.alert_on and self.witness and self._tracker:
             yield ActionDetector(self.witness, self._tracker, self.settings.alert_on, cells)
 
@@ -168,10 +175,10 @@ def _check_actions(known: tuple[str, ...], wanted: tuple[str, ...]) -> None:
             raise InputError(f"this model has no action {action!r}; choose from {', '.join(known)}")
 
 
-def warm_up(bundle: Bundle) -> None:
+def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
     """Compile or load every kernel that a pipeline on this bundle will call."""
     # Without an outlook these pictures are not taken for another view.
-    pipeline = Pipeline(replace(bundle, outlook=None))
+    pipeline = Pipeline(replace(bundle, outlook=None), backend=backend)
     view = pipeline.scene.view
     texture = np.random.default_rng(0).integers(0, 256, (view.height // 4 + 6, view.width // 4 + 6), np.uint8)
     texture = texture.repeat(4, axis=0).repeat(4, axis=1)
@@ -183,6 +190,10 @@ def warm_up(bundle: Bundle) -> None:
     if pipeline.witness:
         pipeline.witness.verdict((20, 8, 44, 32))
     pipeline.step(np.roll(picture, 1, axis=1), 22 * period_s)
+    # A trained model finds these pictures foreign, and then does not look at what stays in them.
+    untrained = Appearance(None, pipeline.scene)
+    for _ in range(GLANCES + 1):
+        untrained.glance((0.0, 0.0), GLANCE_S)
     for watch in pipeline.watches:
         watch.detector.finding()
     if bundle.tracks and bundle.tracks.window_s:

@@ -1,18 +1,22 @@
 """Saving bundles, and checking them as they are loaded."""
 
+import errno
+import io
 import os
+import stat
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from oddwatch.edge.actions.dictionary import Dictionary
 from oddwatch.edge.actions.model import ActionModel
 from oddwatch.edge.bundle import Bundle, content_hash
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.flatten import Flat, flatten, rebuild
+from oddwatch.edge.flatten import Arrays, Flat, flatten, rebuild
 from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.model import MotionModel
 from oddwatch.edge.tracks.elm import ELM
 from oddwatch.edge.tracks.model import TrackModel
-from oddwatch.export import npz
+from oddwatch.export import limits, npz
 from oddwatch.export.atomic import check_writable, replacing
 
 FORMAT = "oddwatch"
@@ -22,14 +26,14 @@ VERSION = 1
 def check_destination(path: Path) -> None:
     """Raise InputError if `save` could not write to `path`."""
     check_writable(path)
-    if path.suffix.lower() != ".npz":
-        raise InputError(f"{path} is not a bundle's name; give one that ends in .npz")
+    if path.suffix.lower() not in (".npz", ".onnx"):
+        raise InputError(f"{path} is not a bundle's name; give one that ends in .npz or .onnx")
 
 
 def save(
     model: Bundle | Combinations | ELM | TrackModel | Dictionary | ActionModel, path: str | os.PathLike[str]
 ) -> None:
-    """Write a bundle, or a model fitted on your own features, atomically."""
+    """Write a bundle, or a model fitted on your own features, atomically, in the form of the suffix."""
     bundle = Bundle(motion=MotionModel(model)) if isinstance(model, Combinations) else model
     if isinstance(bundle, ELM | TrackModel):
         bundle = Bundle(tracks=TrackModel(bundle) if isinstance(bundle, ELM) else bundle)
@@ -40,25 +44,60 @@ def save(
     check_destination(Path(path))
     flat = flatten(bundle)
     header = {"format": FORMAT, "version": VERSION, "hash": content_hash(flat), "parts": flat.manifest}
+    try:
+        limits.check_size(sum(array.nbytes for array in flat.arrays.values()))
+        for name, array in flat.arrays.items():
+            limits.check_shape(name, array.shape)
+    except InputError as error:
+        raise InputError(f"cannot write {path}: {error}; fit a smaller model") from error
+    content = io.BytesIO()
+    if Path(path).suffix.lower() == ".npz":
+        npz.write(content, header, flat.arrays)
+    else:
+        from oddwatch.export import onnx_file
+
+        content.write(onnx_file.encode(bundle, header))
+    _read(content, f"the model for {path}")  # What would not load must not replace a file that does.
     with replacing(Path(path)) as file:
-        npz.write(file, header, flat.arrays)
+        file.write(content.getbuffer())
 
 
 def load(path: str | os.PathLike[str]) -> Bundle:
-    """Read a bundle without pickle. Raises InputError unless it is whole and consistent."""
+    """Read a bundle of either form, without pickle. Raises InputError unless it is whole and consistent."""
     try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise OSError(errno.EINVAL, "It is a folder, a pipe or a device")
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
         raise InputError(
             f"cannot read the model {path}: {error.strerror}; give a file made by `oddwatch train`"
         ) from error
+    with file:
+        return _read(file, os.fspath(path))
+
+
+def _unpack(file: BinaryIO) -> tuple[Any, Arrays]:
+    """The content tells the form, so a renamed file still loads."""
+    limits.check_size(file.seek(0, os.SEEK_END))
+    file.seek(0)
+    start = file.read(len(npz.MAGIC))
+    file.seek(0)
+    if start == npz.MAGIC:
+        return npz.read(file)
+    from oddwatch.export import onnx_file
+
+    return onnx_file.read(file)
+
+
+def _read(file: BinaryIO, path: str) -> Bundle:
     damaged = f"{path} is damaged or not an oddwatch bundle"
     remedy = "copy it again, or make one with `oddwatch train`"
     try:
-        with file:
-            header, arrays = npz.read(file)
-    except Exception as error:  # zipfile, zlib, json and NumPy's parser raise a dozen types between them.
-        cause = error if isinstance(error, InputError) else "it is not a whole npz file"
+        header, arrays = _unpack(file)
+    except ImportError:
+        raise
+    except Exception as error:  # zipfile, zlib, json, protobuf and NumPy raise a dozen types between them.
+        cause = error if isinstance(error, InputError) else "it is not a whole npz or ONNX file"
         raise InputError(f"{damaged}: {cause}; {remedy}") from error
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InputError(f"{damaged}: it has no manifest; {remedy}")

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.flatten import Arrays
+from oddwatch.export import limits
 
-MAX_BYTES = 512 * 2**20
-"""Limit on a bundle's unpacked size."""
+MAGIC = b"PK"
 
 
 def write(file: BinaryIO, header: dict[str, Any], arrays: Arrays) -> None:
@@ -27,17 +27,24 @@ def read(file: BinaryIO) -> tuple[Any, Arrays]:
         if "manifest.npy" not in archive.namelist():
             return None, {}
         entries = archive.infolist()
-        if sum(entry.file_size for entry in entries) > MAX_BYTES:
-            raise InputError(f"it unpacks to more than {MAX_BYTES >> 20} MB")
+        limits.check_size(sum(entry.file_size for entry in entries))
+        limits.check_counts(len(entries), archive.getinfo("manifest.npy").file_size)
         arrays = {entry.filename.removesuffix(".npy"): _array(archive, entry) for entry in entries}
     return json.loads(arrays.pop("manifest").tobytes()), arrays
 
 
 def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:
+    # zipfile unpacks bzip2 and LZMA without any limit, whatever size the entry states.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(f"{entry.filename!r} is not packed as NumPy packs it")
     with archive.open(entry) as file:
         # NumPy allocates whatever a header claims, so compare the claim with the entry's size first.
-        np.lib.format.read_magic(file)
+        if np.lib.format.read_magic(file) != (1, 0):
+            raise InputError(f"{entry.filename!r} is not a plain array")
         shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        limits.check_shape(entry.filename, shape)
+        if dtype.kind not in "biuf":
+            raise InputError(f"{entry.filename!r} is not an array of numbers")
         if math.prod(shape) * dtype.itemsize != entry.file_size - file.tell():
             raise InputError(f"{entry.filename!r} is not the size that it claims")
         file.seek(0)

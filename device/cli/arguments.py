@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,10 +10,16 @@ Videos = Annotated[
     list[Path],
     typer.Argument(metavar="VIDEO...", help="Video files, folders of videos or folders of numbered images."),
 ]
-NewModel = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The .npz file to write.")]
+NewModel = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL", help="The .npz or .onnx file to write.")
+]
 Base = Annotated[
     Path | None,
     typer.Option("--base", metavar="MODEL", help="Keep this bundle's other parts. It may be the output."),
+]
+Backend = Annotated[
+    Literal["numba", "onnxruntime"],
+    typer.Option("--backend", help="What applies the models. Both give the same events."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Continuous = Annotated[bool, typer.Option("--continuous", help="The clips are one recording, in order.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AlertOn, Ignore, Model, Zones
+from oddwatch.device.cli.arguments import AlertOn, Backend, Ignore, Model, Zones
 from oddwatch.device.cli.console import progress_bar
 
 
@@ -43,6 +43,7 @@ def run(
     zones: Zones = None,
     ignore: Ignore = None,
     alert_on: AlertOn = None,
+    backend: Backend = "numba",
 ) -> None:
     """Watch a camera and publish its events over MQTT.
 
@@ -50,6 +51,16 @@ def run(
     """
     from oddwatch.device.areas import parse_settings
     from oddwatch.device.service import run_camera
+    from oddwatch.export.backends import choose_backend
 
     settings = parse_settings(zones or (), ignore or (), alert_on or ())
-    run_camera(model, source, device=device, camera=camera, mqtt=mqtt, state=state, settings=settings)
+    run_camera(
+        model,
+        source,
+        device=device,
+        camera=camera,
+        mqtt=mqtt,
+        state=state,
+        settings=settings,
+        backend=choose_backend(backend),
+    )

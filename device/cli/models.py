@@ -54,6 +54,21 @@ def train(
     print(*trained.notes, *changes, f"Wrote {output}, model {bundle.hash[:8]}.", sep="\n")
 
 
+def export(
+    model: Model,
+    other: Annotated[Path, typer.Argument(metavar="OTHER_MODEL", help="The .npz or .onnx file to write.")],
+) -> None:
+    """Convert a bundle between .npz and .onnx, losing nothing.
+
+    Example: oddwatch export yard.npz yard.onnx
+    """
+    from oddwatch.export import load, save
+
+    bundle = load(model)
+    save(bundle, other)
+    print(f"Wrote {other}, model {bundle.hash[:8]}.")
+
+
 def inspect(model: Model, as_json: AsJson = False) -> None:
     """Check a bundle and list what it holds.
 

@@ -17,6 +17,7 @@ import typer
 from oddwatch.device.cli.arguments import (
     AlertOn,
     AsJson,
+    Backend,
     Continuous,
     FrozenWeights,
     Ignore,
@@ -49,6 +50,7 @@ def scan(
     zones: Zones = None,
     ignore: Ignore = None,
     alert_on: AlertOn = None,
+    backend: Backend = "numba",
 ) -> None:
     """Print the events in recorded footage as JSON Lines.
 
@@ -69,7 +71,7 @@ def scan(
     with replacing(scores) if scores else nullcontext() as table:
         if table:
             table.write(SCORES_HEADER)
-        for scanned in _scan_with_progress(bundle, clips, settings, continuous):
+        for scanned in _scan_with_progress(bundle, clips, settings, continuous, backend):
             for message in scanned.messages(numbering):
                 print(to_json(message), flush=True)
             if table:
@@ -131,16 +133,28 @@ def _shown(figure: float | None, form: str) -> str:
 
 
 def _scan_with_progress(
-    bundle: Bundle, clips: Sequence[VideoClip], settings: Settings, continuous: bool
+    bundle: Bundle,
+    clips: Sequence[VideoClip],
+    settings: Settings,
+    continuous: bool,
+    backend: Backend = "numba",
 ) -> Iterator[ScannedClip]:
     from oddwatch.device.scan import HealthChange, scan
     from oddwatch.device.workers import ClipMap
+    from oddwatch.export.backends import choose_backend
 
     length_s = cache(lambda number: clips[number].stated_length_s())
     damaged, total = 0, _STEPS_PER_CLIP * len(clips)
     with progress_bar() as progress:
         progress("Scanning", 0, total)
-        for piece in scan(bundle, clips, settings, continuous=continuous, map=ClipMap(clips)):
+        for piece in scan(
+            bundle,
+            clips,
+            settings,
+            continuous=continuous,
+            backend=choose_backend(backend),
+            map=ClipMap(clips),
+        ):
             if len(piece.times_s):
                 share = min((piece.times_s[-1] - piece.offset_s) / (length_s(piece.number) or math.inf), 1)
                 progress("Scanning", int(_STEPS_PER_CLIP * (piece.number + share)), total)

@@ -7,6 +7,7 @@ import numpy as np
 from oddwatch.edge.actions.model import ActionModel, Verdict
 from oddwatch.edge.actions.recorder import Recorder
 from oddwatch.edge.alarms import GLIMPSE_S, Finding, Region, paint
+from oddwatch.edge.backend import Backend
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.results import Kind
 from oddwatch.edge.scene import Scene
@@ -20,13 +21,14 @@ _CONFIRMATIONS = 3
 class Witness:
     """Keeps the last seconds of motion, and classifies a region of them when asked."""
 
-    def __init__(self, model: ActionModel, scene: Scene) -> None:
+    def __init__(self, model: ActionModel, scene: Scene, backend: Backend | None = None) -> None:
+        self._nearest = backend.nearest(model.dictionary) if backend else model.dictionary.nearest
         self._model, self.recorder = model, Recorder(scene)
 
     def verdict(self, box: Region) -> Verdict | None:
         """Classify the actor that is in `box` now, unless it has moved too little."""
         descriptor = self.recorder.describe(box)
-        return None if descriptor is None else self._model.classify(descriptor)
+        return None if descriptor is None else self._model.vote(*self._nearest(descriptor[None]))
 
     def action(self, box: Region) -> str | None:
         """Return the verdict's action alone."""

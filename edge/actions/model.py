@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddwatch.edge.actions.dictionary import UNKNOWN, Dictionary
+from oddwatch.edge.actions.dictionary import UNKNOWN, Dictionary, Labels
+from oddwatch.edge.frames import Floats
 from oddwatch.kernels.gestures import LENGTH
 
 DESCRIPTOR = 1
@@ -47,7 +48,10 @@ class ActionModel:
 
         Windows vote, the closer the louder, and the distance is the least among the winner's.
         """
-        labels, distances = self.dictionary.nearest(np.atleast_2d(descriptors))
+        return self.vote(*self.dictionary.nearest(np.atleast_2d(descriptors)))
+
+    def vote(self, labels: Labels, distances: Floats) -> Verdict:
+        """Finish `classify` from each window's class and distance, wherever they were computed."""
         label, distance = labels[0], distances[0]
         if len(labels) > 1:
             label = np.bincount(labels, 1 / (distances**4 + 1e-12)).argmax()

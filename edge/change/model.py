@@ -34,5 +34,5 @@ class ChangeModel:
         shape = self.patterns.shape
         if len(shape) != 4 or shape[3] != AREA or not 1 <= shape[2] <= MOST_PATTERNS:
             raise ValueError(f"expected patterns of shape (rows, columns, k, {AREA}), got {shape}")
-        if self.visits.shape != (*shape[:2], 3) or (self.visits < 0).any() or not self.seconds > 0:
+        if self.visits.shape != (*shape[:2], 3) or (self.visits < 0).any() or not self.seconds > 1e-6:
             raise ValueError("the stays do not fit the patterns")

@@ -67,7 +67,7 @@ class Combinations:
 
     def __post_init__(self) -> None:
         H, Q = np.array(self.H, np.float32, order="C"), np.array(self.Q, np.float32, order="C")
-        if Q.ndim != 3 or not Q.size or H.shape != (*Q.shape[:2], Q.shape[1]):
+        if Q.ndim != 3 or not Q.size or Q.shape[2] > Q.shape[1] or H.shape != (*Q.shape[:2], Q.shape[1]):
             raise ValueError(f"expected H (k, p, p) and Q (k, p, s), got {H.shape} and {Q.shape}")
         if not ((np.abs(Q) < 2).all() and np.allclose(Q.swapaxes(1, 2) @ Q, np.eye(Q.shape[2]), atol=1e-4)):
             raise ValueError("Q must be finite, with orthonormal columns")

@@ -1,10 +1,12 @@
 """Judges how things move."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
 from oddwatch.edge.alarms import Finding
+from oddwatch.edge.backend import Backend
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.motion.combinations import Combinations, Weights
 from oddwatch.edge.motion.features import Blocks, reason
@@ -25,7 +27,18 @@ class MotionDetector:
 
     kind: Kind = "motion"
 
-    def __init__(self, model: Combinations, habits: Habits, level: float, weights: Weights | None) -> None:
+    def __init__(
+        self,
+        model: Combinations,
+        habits: Habits,
+        level: float,
+        weights: Weights | None,
+        backend: Backend | None = None,
+    ) -> None:
+        self._score: Callable[[Floats, Weights | None], Floats] = model.score
+        if backend:
+            errors = backend.errors(model)
+            self._score = lambda X, state: model.weigh(errors(X), state)
         self.level, self._model, self._weights = level, model, weights
         self._cells = habits.speed.shape
         self._blocks = Blocks(habits)
@@ -37,7 +50,7 @@ class MotionDetector:
     def score(self, scene: Scene) -> float:
         blocks = self._blocks
         count = blocks.describe(scene.flow.cells, scene.trails, scene.moving) if scene.moving else 0
-        self._errors = self._model.score(blocks.X[:count], self._weights) if count else self._none
+        self._errors = self._score(blocks.X[:count], self._weights) if count else self._none
         self._clock_s += scene.interval_s
         self._recent.append(
             (self._clock_s, warm(self._heat, blocks.index, self._errors, count, scene.interval_s))

@@ -25,8 +25,11 @@ class Habits:
         expected = [(*cells, DIRECTIONS), cells, (*cells, DIRECTIONS + SPEED_BINS)]
         if len(cells) != 2 or [self.against.shape, self.astray.shape, self.seconds.shape] != expected:
             raise ValueError("the maps of usual motion do not share one grid")
-        if not (self.speed > 0).all():
+        # A kernel divides by the usual speed to get an index, which must never be NaN.
+        if not (self.speed > 1e-6).all():
             raise ValueError("usual speeds must be above 0")
+        if (self.seconds < 0).any() or any((np.abs(m) > 1e6).any() for m in (self.against, self.astray)):
+            raise ValueError("the maps of usual motion are out of range")
 
     @property
     def place(self) -> Place:

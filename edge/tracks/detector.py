@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from oddwatch.edge.alarms import GLIMPSE_S, Finding, Region, Watch, paint
+from oddwatch.edge.backend import Backend, Raw
 from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.results import Kind
 from oddwatch.edge.scene import Scene
@@ -24,8 +25,14 @@ class TrajectoryDetector:
     kind: Kind = "trajectory"
 
     def __init__(
-        self, model: TrackModel, tracker: Tracker, motion: Watch | None, cells: tuple[int, int]
+        self,
+        model: TrackModel,
+        tracker: Tracker,
+        motion: Watch | None,
+        cells: tuple[int, int],
+        backend: Backend | None = None,
     ) -> None:
+        self._raw: Raw = backend.raw(model) if backend else model.raw
         self.level = model.alarm.level if model.alarm else 1.0
         self._model, self._tracker, self._motion, self._cells = model, tracker, motion, cells
         self._waited_s = self._score = 0.0
@@ -47,7 +54,7 @@ class TrajectoryDetector:
         if not keys:
             return 0.0
         X = self._model.features(Tracks.of(paths[key] for key in keys))
-        raw = np.nan_to_num(self._model.raw(X))
+        raw = np.nan_to_num(self._raw(X))
         for index, key in enumerate(keys):
             if key in self._reported and self._model.reason(X[index]) not in _SHAPES:
                 raw[index] = 0

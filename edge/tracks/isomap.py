@@ -7,6 +7,8 @@ import numpy as np
 from oddwatch.edge.frames import Doubles
 
 _CHUNK = 256
+_MOST_WAYS = 2**16
+"""Of neighbours times landmarks: embedding holds so many numbers for each row of a chunk."""
 
 
 def squared_distances(A: Doubles, B: Doubles) -> Doubles:
@@ -36,6 +38,8 @@ class Isomap:
         shapes = self.landmarks.shape[:-1], self.geodesics.shape, self.origin.shape
         if shapes != ((m,), (m, m), (d,)) or not 1 <= self.neighbours <= m:
             raise ValueError("the matrices of the Isomap do not fit each other")
+        if self.neighbours * m > _MOST_WAYS:
+            raise ValueError("the Isomap has too many neighbours")
 
     def embed(self, X: Doubles) -> Doubles:
         """Return (n, d + 1) for X (n, p): the coordinates, then the distance to the farthest neighbour.

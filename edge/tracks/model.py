@@ -48,8 +48,8 @@ class TrackModel:
     alarm: Alarm | None = None
 
     def __post_init__(self) -> None:
-        if self.window_s is not None and not 0 < self.window_s < np.inf:
-            raise ValueError("window_s must be above 0")
+        if self.window_s is not None and not 1e-6 < self.window_s < 1e12:
+            raise ValueError("window_s must lie between 1e-6 and 1e12")
         if self.scaling is None:
             if self.alarm or self.isomap or self.window_s:
                 raise ValueError("a model of tracks needs a scaling")
