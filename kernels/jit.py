@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import register_jitable
 
+from oddwatch.kernels.cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Contraction gives fused multiply-adds. The rest of fastmath would assume away NaN and infinity.
@@ -14,12 +16,21 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: serial, without the GIL, cached on disk."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 def kernel_for(*arguments: Any) -> Callable[[Function], Function]:
     """Like `kernel`, but compiled once for these Numba types, to which callers' arrays are converted."""
-    return cast(Callable[[Function], Function], numba.njit(arguments, cache=True, **_OPTIONS))
+
+    def compile_once(function: Function) -> Function:
+        dispatcher: Any = kernel(function)
+        dispatcher.compile(arguments)
+        dispatcher.disable_compile()
+        return cast(Function, dispatcher)
+
+    return compile_once
 
 
 def inline(function: Function) -> Function:
