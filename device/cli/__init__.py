@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli import actions, live, models, review, tracks
+from oddwatch.device.cli import actions, doctor, live, models, review, tracks
 from oddwatch.device.cli.console import complain, show_logs
 from oddwatch.edge.errors import InputError
 
@@ -16,8 +16,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (live.demo, models.train, review.scan, review.evaluate, live.run, models.inspect):
+for _command in (
+    live.demo,
+    models.train,
+    review.scan,
+    review.evaluate,
+    live.run,
+    models.export,
+    models.inspect,
+):
     app.command()(_command)
+app.command()(doctor.doctor)
 app.add_typer(tracks.app, name="tracks")
 app.add_typer(actions.app, name="actions")
 

@@ -1,0 +1,91 @@
+"""`oddwatch doctor`: what this machine is, and how much it can watch."""
+
+import os
+import platform
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from numba.core.registry import cpu_target
+
+from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
+from oddwatch.device.encode import write_video
+from oddwatch.device.footage import VideoClip, find_clips
+from oddwatch.edge import Pipeline
+from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.pipeline import warm_up
+from oddwatch.edge.training.actions import fit_actions
+from oddwatch.edge.training.camera import train
+from oddwatch.export.backends import BackendName, choose_backend
+from oddwatch.kernels import cache
+from oddwatch.kernels.gestures import LENGTH
+from oddwatch.kernels.simd import LANES
+
+SIZE, FPS, SECONDS = (640, 360), 10, 12
+"""The stream that is timed, which is a camera's usual substream."""
+CPU_SHARE = 0.5
+"""The rest is left for busier scenes, the network and other programs."""
+PROCESS_MB = 220
+"""The most that one `oddwatch run` takes."""
+_FEATURES = "sse2", "avx", "avx2", "fma", "avx512f", "neon"
+
+
+def examine(progress: Callable[[str, int, int], None]) -> dict[str, str]:
+    """Fill the kernel cache, time a drawn street, and return the findings by name."""
+    bundle = _sample_bundle(progress)
+    progress("Compiling", 0, 1)
+    for backend in get_args(BackendName):
+        warm_up(bundle, choose_backend(backend))
+    progress("Measuring", 0, 1)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "street.mp4")
+        write_video(path, replace(staged_clip(), seconds=SECONDS, size=SIZE, fps=FPS).pictures(), FPS)
+        load = min(core_share(bundle, find_clips([path])[0]) for _ in range(3))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 10**6
+    _, name, features = cpu_target.target_context.codegen().magic_tuple()
+    used = [feature for feature in _FEATURES if f"+{feature}" in features.split(",")]
+    return {
+        "Processor": f"{platform.machine()}, {name}, {cores} cores",
+        "Features in use": f"{' '.join(used) or 'baseline'} ({32 * LANES}-bit vectors)",
+        "Memory": f"{memory_mb} MB",
+        "Kernel cache": _cache_state(),
+        "One camera": f"{load:.1%} of a core to decode and score {SIZE[0]}x{SIZE[1]} H.264 at {FPS} fps",
+        "Cameras": capacity(load, cores, memory_mb),
+    }
+
+
+def core_share(bundle: Bundle, clip: VideoClip) -> float:
+    """Return the share of one core that decoding and scoring the clip in real time would take."""
+    pipeline, started_s, length_s = Pipeline(bundle), time.process_time(), 0.0
+    for frame in clip.frames():
+        pipeline.step(*frame)
+        length_s = frame.time_s
+    return (time.process_time() - started_s) / length_s
+
+
+def capacity(load: float, cores: int, memory_mb: int) -> str:
+    """Say how many cameras fit, if each takes `load` of a core."""
+    by_cpu = int(CPU_SHARE * cores / load) if load < 1 else 0
+    by_memory = memory_mb // PROCESS_MB
+    return (
+        f"about {min(by_cpu, by_memory)}: {CPU_SHARE:.0%} of the processor carries {by_cpu}, "
+        f"and the memory holds {by_memory} processes"
+    )
+
+
+def _sample_bundle(progress: Callable[[str, int, int], None]) -> Bundle:
+    """A bundle with every part. Its actions mean nothing, but call the same kernels as real ones."""
+    descriptors = np.random.default_rng(0).random((8, 4, LENGTH), np.float32)
+    actions = fit_actions([(f"action {index % 2}", rows) for index, rows in enumerate(descriptors)])
+    return replace(train(ordinary_clips(), progress=progress).bundle, actions=actions)
+
+
+def _cache_state() -> str:
+    if cache.unsaved:
+        return "cannot be written, so every start is slow; set NUMBA_CACHE_DIR to a writable folder"
+    return f"warm, in {' and '.join(map(str, sorted(cache.used)))}"
