@@ -2,14 +2,31 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/tracks/test_elm.py \
+	tests/edge/tracks/test_paths.py tests/edge/training/test_dictionary.py::test_kernel_matches_the_literal_twin
 
-.PHONY: demo test lint bench accuracy tools lock
+.PHONY: demo test test-cpus test-avx2 test-sse2 test-arm lint bench accuracy tools lock
 
 demo: .venv/.demo
 	$(BIN)/oddwatch demo
 
 test: .venv/.dev tools
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-cpus: test-avx2 test-sse2
+
+test-avx2: .venv/.dev
+	NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx,+avx2,+fma $(BIN)/pytest $(KERNEL_TESTS) $(PYTEST_ARGS)
+
+test-sse2: .venv/.dev
+	NUMBA_CPU_NAME=x86-64 NUMBA_CPU_FEATURES= $(BIN)/pytest $(KERNEL_TESTS) $(PYTEST_ARGS)
+
+test-arm: .venv/.dev .tools/arm/python
+	$(BIN)/python -m tests.arm.replay .tools/arm/replay
+	.tools/arm/python -m pytest tests/arm/on_arm.py tests/export/test_parity.py $(KERNEL_TESTS) $(PYTEST_ARGS)
+
+.tools/arm/python: tests/arm/setup.sh requirements.lock | .venv/.dev
+	tests/arm/setup.sh
 
 lint: .venv/.dev
 	$(BIN)/ruff check
