@@ -52,7 +52,7 @@ def test_motion(stored, seed, options):
     model, X = models.combinations(seed, **options)
     if len(model.Q) == model.max_weight == 1:
         # A weight of 1 leaves of an error only its rounding, which grows with the error.
-        X = X[model.errors(X)[:, 0] < 100 * model.threshold]
+        X *= np.sqrt(100 * model.threshold / model.errors(X).max())
     (bundle, run), X = stored(model), spoilt(X)
     np.testing.assert_array_equal(bundle.motion.combinations.score(X), model.score(X))
     agree(run("motion/score", X), model.score(X), model.threshold)
