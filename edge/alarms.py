@@ -98,7 +98,7 @@ class Watch:
         """The open incident as it stood when its score was last high."""
         self._reported_s, self._record, self._bar = 0.0, 0.0, WARY
 
-    def step(self, time_s: float, *, familiar: bool) -> Event | None:
+    def step(self, time_s: float, *, familiar: bool, sensitivity: float = 1.0) -> Event | None:
         """Score the scene, and return the report that is due, if any."""
         score, earlier = self.detector.score(self._scene) / self.detector.level, self.open
         if familiar:
@@ -110,7 +110,7 @@ class Watch:
             if not earlier or time_s - earlier.start_time > HOLD_S:
                 self._bar = WARY * max(self._record, 1)
             score /= self._bar
-        self.score = score
+        self.score = score * sensitivity
         if self.score < (RELEASE if earlier else 1):
             return (
                 self.close(time_s, interrupted=False) if earlier and time_s - earlier.time >= HOLD_S else None

@@ -82,6 +82,10 @@ class Pipeline:
         if self.settings.alert_on and self.witness and self._tracker:
             yield ActionDetector(self.witness, self._tracker, self.settings.alert_on, cells)
 
+    def set_sensitivity(self, sensitivity: float) -> None:
+        """Multiply scores by this from the next frame on."""
+        self.settings = replace(self.settings, sensitivity=sensitivity)
+
     def step(self, luma: Bytes, time_s: float, limited_range: bool = False, damaged: bool = False) -> Result:
         """Take the next frame; `oddwatch.edge.frames.Frame` describes the arguments."""
         if not math.isfinite(time_s):
@@ -116,7 +120,7 @@ class Pipeline:
         events: tuple[Event, ...] = ()
         score, box = 0.0, None
         for watch in self.watches:
-            if event := watch.step(time_s, familiar=not self._notice):
+            if event := watch.step(time_s, familiar=not self._notice, sensitivity=self.settings.sensitivity):
                 events += (event,)
             if watch.open and watch.open.time == time_s and (box is None or watch.score > score):
                 box = watch.open.box
@@ -162,6 +166,7 @@ class Pipeline:
         heat = np.zeros(self.scene.view.cells, np.float32)
         for watch in self.watches:
             np.maximum(heat, watch.detector.heat() / watch.detector.level, out=heat)
+        heat *= self.settings.sensitivity
         return Explanation({watch.detector.kind: watch.score for watch in self.watches}, heat)
 
 

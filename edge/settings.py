@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from oddwatch.edge.areas import Polygon, checked_polygon
 from oddwatch.edge.errors import InputError
 
+LEAST_SENSITIVITY, MOST_SENSITIVITY = 0.25, 4.0
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -19,8 +21,12 @@ class Settings:
     """Events name the zones that they touch."""
     alert_on: tuple[str, ...] = ()
     """Actions that raise an event by themselves."""
+    sensitivity: float = 1.0
+    """Multiplies every score."""
 
     def __post_init__(self) -> None:
+        if not LEAST_SENSITIVITY <= self.sensitivity <= MOST_SENSITIVITY:
+            raise InputError(f"sensitivity must be from {LEAST_SENSITIVITY:g} to {MOST_SENSITIVITY:g}")
         if not all(isinstance(name, str) and name.strip() for name in self.zones):
             raise InputError("every zone needs a name")
         zones = {name: checked_polygon(corners, f"zone {name!r}") for name, corners in self.zones.items()}
