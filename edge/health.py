@@ -72,7 +72,7 @@ class Lookout:
     def step(self, time_s: float, glancing: bool) -> Health:
         """Take in a measured picture. `glancing` is true about once a second."""
         scene, was_wrong = self._scene, self.lost or self.repeats.suspect
-        jolted = scene.changed > self._usual_change + 0.12
+        jolted = scene.changed > self._usual_change + 0.12 and scene.coarse_change() > 0.1
         self._usual_change += 0.3 * (scene.changed - self._usual_change)
         if self._outlook and self._landmarks:
             self._disturbed |= scene.shaken or jolted

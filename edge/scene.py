@@ -57,6 +57,14 @@ class Scene:
         top = level_top(1, self.view.height)
         return self.now[top : top + self.view.height // 2 + 1]
 
+    def coarse_change(self) -> float:
+        """Return the share of cells whose mean has just changed, which a keyframe's fresh noise does not do."""
+        rows, columns = self.view.cells
+        now, before = (
+            part[level_top(2, self.view.height) :][:rows, :columns] for part in (self.now, self._next)
+        )
+        return np.count_nonzero(np.maximum(now, before) - np.minimum(now, before) > 4) / now.size
+
     def in_source(self, x: float, y: float) -> tuple[int, int]:
         """Return the point of the camera's own picture that is nearest to one of the working picture."""
         width, height = self.scaler.source_size

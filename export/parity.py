@@ -63,7 +63,7 @@ def _tracks(model: TrackModel, session: Any, rng: np.random.Generator) -> Checks
     yield "tracks/output", _close(output, elm.score(rows), 1, slack)
     if model.scaling:
         (raw,), expected = session.run(["tracks/raw"], {"tracks/X": X}), model.raw(X)
-        slack = slack * expected + lost / (expected + np.sqrt(lost))
+        slack = slack * expected
         yield "tracks/raw", _close(raw, expected, model.alarm.level if model.alarm else 1, slack)
 
 

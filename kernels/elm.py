@@ -102,7 +102,18 @@ def _activate(sums: Any, norm: Any, packed: Floats, tile: int) -> Any:
 def _add(room: Floats, row: int, sums: Any, packed: Floats, tile: int) -> None:
     output, gap = _activate(sums, room[row], packed, tile)
     room[_ROWS + row] += output
-    room[2 * _ROWS + row] = min(room[2 * _ROWS + row], gap)
+    if gap < room[2 * _ROWS + row]:
+        room[2 * _ROWS + row], room[3 * _ROWS + row] = gap, (tile - _HEADER) // TILE
+
+
+@inline
+def _distance(z: Floats, packed: Floats, tile: int) -> Any:
+    """Return the distance to a tile's nearest usual node, from differences, since the sums cancel near it."""
+    squares = load(packed, tile + _BARRED * TILE, TILE)
+    for j in range(len(z)):
+        apart = fma(load(packed, tile + (_FEATURES + j) * TILE, TILE), _LN_2 / 2, splat(z[j], TILE))
+        squares = fma(apart, apart, squares)
+    return np.sqrt(least(squares))
 
 
 @kernel
@@ -111,9 +122,10 @@ def score_rows(X: Floats, packed: Floats, out: Floats) -> None:
     n, p = X.shape
     size = (_FEATURES + p) * TILE
     end = _HEADER + int(packed[_TILES]) * size
-    # For each of four rows: its norm, its output so far, its least gap so far; then their scaled features.
-    room = np.empty((3 + p) * _ROWS, np.float32)
-    z = room[3 * _ROWS :].reshape(_ROWS, p)
+    # For each of four rows: its norm, its output so far, its least gap so far and that gap's tile.
+    # Then their scaled features.
+    room = np.zeros((4 + p) * _ROWS, np.float32)
+    z = room[4 * _ROWS :].reshape(_ROWS, p)
     centre, scale = packed[end : end + p], packed[end + p :]
     for first in range(0, n, _ROWS):
         count = min(_ROWS, n - first)
@@ -149,4 +161,7 @@ def score_rows(X: Floats, packed: Floats, out: Floats) -> None:
             finite = room[row] < _INFINITY
             out[first + row] = room[_ROWS + row] if finite else _INFINITY
             if len(out) > n:
-                out[n + first + row] = np.sqrt(room[2 * _ROWS + row] * _LN_2) if finite else _INFINITY
+                gap = room[2 * _ROWS + row] if finite else _INFINITY
+                tile = _HEADER + int(room[3 * _ROWS + row]) * TILE
+                exact = packed[_GAUSSIAN] and gap < _INFINITY
+                out[n + first + row] = _distance(z[row], packed, tile) if exact else gap

@@ -57,12 +57,18 @@ class ActionDetector:
         return self._score
 
     def _judge(self) -> float:
+        # Limbs that swing to and fro keep breaking their tracks, so the busiest spot is looked at too.
+        boxes = [*self._tracker.boxes()[:MOST_ACTORS], *filter(None, [self._witness.recorder.busiest()])]
         seen = [
             (verdict.distance, verdict.action, box)
-            for box in self._tracker.boxes()[:MOST_ACTORS]
+            for box in boxes
             if (verdict := self._witness.verdict(box)) and verdict.action in self._wanted
         ]
-        self._streaks = {action: self._streaks.get(action, 0) + 1 for _, action, _ in seen}
+        earlier = self._streaks
+        self._streaks = {action: streak - 1 for action, streak in earlier.items() if streak > 1}
+        self._streaks |= {
+            action: min(earlier.get(action, 0) + 1, 2 * _CONFIRMATIONS) for _, action, _ in seen
+        }
         confirmed = [sighting for sighting in seen if self._streaks[sighting[1]] >= _CONFIRMATIONS]
         if not confirmed:
             return 0.0

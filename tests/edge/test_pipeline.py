@@ -8,6 +8,7 @@ from oddwatch.device.demo.street import EAST_Y, cyclist, eastward
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.pipeline import warm_up
 from tests.staging import incidents, play, reports, usual
 
 RIDER = cyclist(eastward(), start_s=3)
@@ -70,6 +71,7 @@ def test_weights_learn_unless_frozen(street_bundle, frames):
 
 
 def test_a_frame_allocates_nothing_large(street_bundle, frames):
+    warm_up(street_bundle)
     pipeline = Pipeline(street_bundle)
     for frame in frames[:45]:
         pipeline.step(*frame)

@@ -11,9 +11,12 @@ from oddwatch.edge.actions.model import ActionModel
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.motion.model import MotionModel
+from oddwatch.edge.tracks.paths import describe
+from oddwatch.edge.training.tracks import fit_tracks
 from oddwatch.export import heads, load, save
 from oddwatch.export.runtime import OnnxRuntime
 from tests.export import models
+from tests.walks import lane_walkers
 
 seeds = pytest.mark.parametrize("seed", range(8))
 
@@ -83,6 +86,15 @@ def test_tracks(stored, seed, isomap):
     (bundle, run), X = stored(model), spoilt(X)
     np.testing.assert_array_equal(bundle.tracks.raw(X), model.raw(X))
     agree(run("tracks/score", X), model.raw(X) / model.alarm.level, 1)
+    agree(OnnxRuntime().raw(model)(X), model.raw(X), model.alarm.level)
+
+
+@seeds
+def test_a_cameras_tracks_even_where_they_repeat_the_training(seed):
+    rng = np.random.default_rng(seed)
+    trained = lane_walkers(30, rng)
+    model = fit_tracks(trained, window_s=4)
+    X = np.vstack([describe(tracks, 4, sliding=True).X for tracks in (trained, lane_walkers(10, rng))])
     agree(OnnxRuntime().raw(model)(X), model.raw(X), model.alarm.level)
 
 
