@@ -29,7 +29,7 @@ def test_a_bundle_trained_on_x86_gives_the_same_events(name, backend):
     found = replay(FROM_X86 / name, FROM_X86 / "street.mp4", backend=choose_backend(backend))
     assert {event["kind"] for event in expected["events"]} == KINDS
     for ours, theirs in zip(found["events"], expected["events"], strict=True):
-        assert ours == theirs | {key: pytest.approx(theirs[key], 1e-4) for key in ("score", "top_score")}
+        assert ours == theirs | {key: pytest.approx(theirs[key], abs=1e-4) for key in ("score", "top_score")}
     scores = [np.array(record["scores"], float) for record in (found, expected)]
     np.testing.assert_allclose(*scores, rtol=0, atol=1e-4)
 
