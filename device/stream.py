@@ -14,16 +14,21 @@ import av
 from av.container import InputContainer
 
 from oddwatch.device.urls import Url
-from oddwatch.device.video import decode, open_input, video_stream
+from oddwatch.device.video import Decoded, decode, open_input, video_stream
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
 
 log = logging.getLogger(__name__)
 
 POLL_S = 0.1
-"""The longest that a wait goes without asking whether to stop."""
+"""The longest that a recording waits without asking whether to stop."""
+
+Tap = Callable[[Decoded], None]
+"""Called in the decoder's thread with every frame, even one that is then dropped. It must not block."""
 
 _QUEUE_FRAMES = 8
+# Longer than the gap between frames, so that only a silent camera wakes a thread for nothing.
+_IDLE_S = 0.5
 _MAX_LAG_S = 1.0
 _MAX_RETRY_S = 5.0
 # FFmpeg would otherwise study a stream for seconds. Audio is declined, as it would hide stalled video.
@@ -61,17 +66,28 @@ class LiveStream:
     """
 
     def __init__(
-        self, source: Url | Path, *, give_up_s: float = math.inf, stall_s: float = 5.0, retry_s: float = 0.5
+        self,
+        source: Url | Path,
+        *,
+        give_up_s: float = math.inf,
+        stall_s: float = 5.0,
+        retry_s: float = 0.5,
+        tap: Tap | None = None,
     ) -> None:
+        self.frames = 0
+        """Frames decoded, over all connections."""
+        self.lag_s = 0.0
+        """How long the latest frame waited between the decoder and the consumer."""
         self.dropped = 0
         """Frames that were decoded but not handed on, because the consumer was too slow."""
         self._source = source
+        self._tap = tap
         self._targets = source.with_secrets() if isinstance(source, Url) else [str(source)]
         self._give_up_s = give_up_s
         self._stall_s = stall_s
         self._retry_s = retry_s
         self._answered = False
-        self._items: queue.Queue[Arrival | Outage | Exception] = queue.Queue(_QUEUE_FRAMES)
+        self._items: queue.Queue[tuple[Arrival | Outage | Exception, float]] = queue.Queue(_QUEUE_FRAMES)
         self._closed = threading.Event()
 
     def play(self, stopped: Callable[[], bool]) -> Generator[Arrival | Outage]:
@@ -84,7 +100,7 @@ class LiveStream:
         try:
             while not stopped():
                 try:
-                    item = self._items.get(timeout=POLL_S)
+                    item, decoded_at = self._items.get(timeout=_IDLE_S)
                 except queue.Empty:
                     if time.monotonic() - last_frame_at < self._stall_s:
                         continue
@@ -95,6 +111,7 @@ class LiveStream:
                     if out:
                         log.info("Receiving video from %s.", self._source)
                     out, last_frame_at = False, time.monotonic()
+                    self.lag_s = last_frame_at - decoded_at
                     yield item
                     continue
                 self._check_address(item, give_up_at)
@@ -104,6 +121,8 @@ class LiveStream:
                     yield item
         finally:
             self._closed.set()
+            with suppress(queue.Empty):
+                self._items.get_nowait()  # Wakes a reader that is waiting for room.
             # A reader that is blocked on a silent camera ends by itself at its time-out.
             reader.join(1.0)
 
@@ -165,8 +184,12 @@ class LiveStream:
             if self._closed.is_set():
                 break
             if untimed:
-                # Waiting for the consumer would falsify the times of the frames behind this one.
                 frame = frame._replace(time_s=time.monotonic() - opened_at)
+            self.frames += 1
+            if self._tap is not None:
+                self._tap(frame)
+            if untimed:
+                # Waiting for the consumer would falsify the times of the frames behind this one.
                 self._put(Arrival(frame, time.time()), drop_at=-math.inf)
                 continue
             if self._items.empty():
@@ -176,10 +199,11 @@ class LiveStream:
         return Outage("the stream ended")
 
     def _put(self, item: Arrival | Outage | Exception, drop_at: float = math.inf) -> None:
+        entry = item, time.monotonic()
         while not self._closed.is_set():
-            wait_s = min(drop_at - time.monotonic(), POLL_S)
+            wait_s = min(drop_at - time.monotonic(), _IDLE_S)
             with suppress(queue.Full):
-                self._items.put(item, timeout=max(wait_s, 0))
+                self._items.put(entry, timeout=max(wait_s, 0))
                 return
             if wait_s <= 0:
                 if not self.dropped:

@@ -1,7 +1,9 @@
 """The one path from PyAV to luma frames, shared by files, images and live streams."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import av
 import numpy as np
@@ -21,10 +23,30 @@ MOST_DAMAGED_S = 10.0
 """Damage that lasts longer is no longer marked: a smeared picture shows more than none."""
 _MOST_DAMAGED_SHARE = 0.2
 """The same for the share of time, under steady loss."""
+_MOST_PACKETS = 32
+"""More than a decoder holds back. It bounds memory while packets give no picture."""
 
 # Pixel formats whose first plane is 8-bit luma, by the range that they have when they state none.
 _LIMITED = {"yuv410p", "yuv411p", "yuv420p", "yuv422p", "yuv440p", "yuv444p", "nv12", "nv16", "nv21"}
 _FULL = {"yuvj411p", "yuvj420p", "yuvj422p", "yuvj440p", "yuvj444p", "gray"}
+
+
+class Decoded(Frame):
+    """A `Frame` that also carries what it was made from. It still unpacks into `Pipeline.step`."""
+
+    picture: av.VideoFrame
+    """In colour, and not yet turned upright."""
+    quarter_turns: int
+    packets: Sequence["av.Packet[VideoStream]"]
+    """Those read since the frame before."""
+
+    def _replace(self, /, **changes: Any) -> "Decoded":
+        changed = super()._replace(**changes)
+        vars(changed).update(vars(self))
+        return changed
+
+    def __reduce__(self) -> tuple[type[Frame], tuple[object, ...]]:
+        return Frame, tuple(self)
 
 
 def open_input(
@@ -50,12 +72,12 @@ class LumaReader:
 
     def __init__(self) -> None:
         self._converter = VideoReformatter()
-        self._quarter_turns: int | None = None
+        self.quarter_turns: int | None = None
 
     def read(self, picture: av.VideoFrame) -> tuple[Bytes, bool]:
         """Return the (height, width) luma, and whether its range is limited."""
-        if self._quarter_turns is None:
-            self._quarter_turns = round(picture.rotation / 90) % 4
+        if self.quarter_turns is None:
+            self.quarter_turns = round(picture.rotation / 90) % 4
         name = picture.format.name
         if name in _LIMITED:
             limited = picture.color_range != ColorRange.JPEG
@@ -68,8 +90,8 @@ class LumaReader:
         luma: Bytes = np.ndarray(
             (plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1)
         )
-        if self._quarter_turns:
-            luma = np.ascontiguousarray(np.rot90(luma, self._quarter_turns))
+        if self.quarter_turns:
+            luma = np.ascontiguousarray(np.rot90(luma, self.quarter_turns))
         return luma, limited
 
 
@@ -94,7 +116,7 @@ class _Patience:
         return damaged and not spent
 
 
-def decode(container: InputContainer, stream: VideoStream) -> Iterator[Frame]:
+def decode(container: InputContainer, stream: VideoStream) -> Iterator[Decoded]:
     """Yield every frame, with times that start at 0 and always rise.
 
     A packet that cannot be decoded is passed over. After that, or a lost one, frames are `damaged` until the
@@ -113,6 +135,7 @@ def decode(container: InputContainer, stream: VideoStream) -> Iterator[Frame]:
     patience = _Patience()
     # Pictures can leave the decoder later than their packets enter, so each order has its own flag.
     broken = damaged = False
+    packets: deque[av.Packet[VideoStream]] = deque(maxlen=_MOST_PACKETS)
     for packet in container.demux(stream):
         if not packet.size and packet.dts is not None:
             continue  # A placeholder for a dropped frame, which the decoder would take for the end.
@@ -123,6 +146,8 @@ def decode(container: InputContainer, stream: VideoStream) -> Iterator[Frame]:
         except av.FFmpegError:
             broken = True
             continue
+        if packet.size:
+            packets.append(packet)
         for picture in pictures:
             damaged = broken or picture.is_corrupt or (damaged and not picture.key_frame)
             pts = picture.pts
@@ -133,4 +158,8 @@ def decode(container: InputContainer, stream: VideoStream) -> Iterator[Frame]:
             marked = patience.marks(damaged, time_s - last_s)
             last_s = time_s
             luma, limited = reader.read(picture)
-            yield Frame(luma, time_s, limited, marked)
+            frame = Decoded(luma, time_s, limited, marked)
+            frame.picture, frame.quarter_turns = picture, reader.quarter_turns or 0
+            frame.packets = tuple(packets)
+            packets.clear()
+            yield frame

@@ -1,0 +1,150 @@
+"""Home Assistant's MQTT discovery: one device for each camera."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple, Protocol, get_args
+
+from oddwatch.edge.results import Health, Kind
+
+SENSITIVITY_RANGE = 0.25, 4.0
+
+_Config = dict[str, Any]
+
+
+class CameraEntities(NamedTuple):
+    """A camera, whether it accepts commands, and whether it sends snapshots."""
+
+    name: str
+    commands: bool = False
+    snapshot: bool = False
+
+
+class Announcer(Protocol):
+    """What discovery needs of a publisher."""
+
+    def retain(self, topic: str, payload: str, /) -> object:
+        """Keep `payload` on `topic`, across connections."""
+
+    def resend(self) -> object:
+        """Send every retained value again."""
+
+    def subscribe(self, topic: str, handler: Callable[[bytes, bool, str], None], /) -> object:
+        """Call `handler(payload, retained, topic)` for each message on `topic`."""
+
+
+def announce(
+    publisher: Announcer, device: str, cameras: Sequence[CameraEntities], prefix: str = "homeassistant"
+) -> None:
+    """Describe the cameras now, and send every retained value again whenever Home Assistant starts."""
+
+    def on_status(payload: bytes, retained: bool, _topic: str) -> None:
+        # A retained `online` comes on connecting, when everything has just been sent.
+        if payload == b"online" and not retained:
+            publisher.resend()
+
+    for camera in cameras:
+        topic = f"{prefix}/device/{device_id(device, camera.name)}/config"
+        publisher.retain(topic, json.dumps(discovery(device, camera)))
+    publisher.subscribe(f"{prefix}/status", on_status)
+
+
+def device_id(device: str, camera: str) -> str:
+    """An id in Home Assistant's alphabet. The hash parts names that differ only outside it."""
+    digest = hashlib.sha256(json.dumps([device, camera]).encode()).hexdigest()[:12]
+    words = re.findall(r"[a-z0-9]+", f"{device} {camera}".lower())
+    return "_".join(["oddwatch", *words])[:64] + f"_{digest}"
+
+
+def discovery(device: str, camera: CameraEntities) -> _Config:
+    """The discovery message for one camera."""
+    identity = device_id(device, camera.name)
+    topics = f"oddwatch/{device}/{camera.name}"
+    running = {"topic": f"oddwatch/{device}/status"}
+    seeing = {"topic": f"{topics}/health", "value_template": "{{ 'online' if value == 'ok' else 'offline' }}"}
+    offered = {"snapshot": camera.snapshot, "armed": camera.commands, "sensitivity": camera.commands}
+    components = {}
+    for key, entity in _entities(topics).items():
+        if offered.get(key, True):
+            components[key] = {
+                **entity,
+                "unique_id": f"{identity}_{key}",
+                "qos": 1,
+                "availability": [running, seeing] if key in ("anomaly", "score") else [running],
+                "availability_mode": "all",
+            }
+        else:
+            # A bare platform removes the entity. Leaving it out would keep it.
+            components[key] = {"platform": entity["platform"]}
+    return {
+        "device": {
+            "identifiers": [identity],
+            "name": camera.name,
+            "manufacturer": "oddwatch",
+            "model": f"Camera on {device}",
+            "sw_version": version("oddwatch"),
+        },
+        "origin": {"name": "oddwatch", "sw_version": version("oddwatch")},
+        "components": components,
+    }
+
+
+def _entities(topics: str) -> dict[str, _Config]:
+    return {
+        "anomaly": {
+            "platform": "binary_sensor",
+            "name": "Anomaly",
+            "device_class": "motion",
+            "state_topic": f"{topics}/state",
+        },
+        "health": {
+            "platform": "sensor",
+            "name": "Health",
+            "icon": "mdi:cctv",
+            "device_class": "enum",
+            "options": get_args(Health),
+            "entity_category": "diagnostic",
+            "state_topic": f"{topics}/health",
+        },
+        "score": {
+            "platform": "sensor",
+            "name": "Score",
+            "icon": "mdi:gauge",
+            "state_class": "measurement",
+            "suggested_display_precision": 2,
+            "state_topic": f"{topics}/score",
+            "value_template": "{{ value | float(None) }}",
+        },
+        "event": {
+            "platform": "event",
+            "name": "Last event",
+            "event_types": get_args(Kind),
+            "state_topic": f"{topics}/live",
+        },
+        "snapshot": {
+            "platform": "image",
+            "name": "Last snapshot",
+            "content_type": "image/jpeg",
+            "image_topic": f"{topics}/snapshot",
+        },
+        "armed": {
+            "platform": "switch",
+            "name": "Armed",
+            "icon": "mdi:shield-home",
+            "state_topic": f"{topics}/armed",
+            "command_topic": f"{topics}/armed/set",
+        },
+        "sensitivity": {
+            "platform": "number",
+            "name": "Sensitivity",
+            "icon": "mdi:tune",
+            "entity_category": "config",
+            "min": SENSITIVITY_RANGE[0],
+            "max": SENSITIVITY_RANGE[1],
+            "step": 0.05,
+            "state_topic": f"{topics}/sensitivity",
+            "command_topic": f"{topics}/sensitivity/set",
+        },
+    }
