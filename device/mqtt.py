@@ -1,244 +1,257 @@
-"""Publishing at QoS 1, in order, across lost connections."""
+"""A device's link to its broker: everything at QoS 1, in order, across lost connections."""
 
 import logging
 import queue
 import secrets
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
 
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
-from paho.mqtt.reasoncodes import ReasonCode
-
-from oddwatch.device.urls import Url, parse_url
+from oddwatch.device.broker import Broker, parse_broker
+from oddwatch.device.handlers import Handler, Handlers
+from oddwatch.device.link import Closed, ConnectError, Heard, Incoming, Link, LoginError, connect
+from oddwatch.device.outbox import Outbox, as_bytes
+from oddwatch.device.sender import Item, Refusals, Sender
+from oddwatch.device.trials import Trials
 from oddwatch.edge.errors import InputError
+
+__all__ = ["Broker", "Handler", "Publisher", "parse_broker"]
 
 log = logging.getLogger(__name__)
 
-MAX_BACKLOG = 50_000
-"""Messages kept in memory while the broker is away. Past it, the oldest are dropped and counted."""
-
-_IN_FLIGHT = 20
-_ANSWER_S = 5.0
-_KEEPALIVE_S = 20
-_RETRY_S = 0.25, 5.0
-_LOGIN_REFUSED = "Bad user name or password", "Not authorized"
-
-
-def parse_broker(text: str) -> Url:
-    """Parse the broker's URL, or raise InputError."""
-    example = "mqtt://USER:PASSWORD@HOST:1883"
-    url = parse_url(text, ["mqtt"], what="broker", example=example)
-    if url.tail.strip("/"):
-        raise InputError(f"The broker URL takes no path or query: write it as {example}.")
-    return url
-
-
-class _Message(NamedTuple):
-    topic: str
-    payload: str
-    retain: bool
-
-
-class _Reply(NamedTuple):
-    """What one connection's network thread heard: CONNACK, PUBACK with its `mid`, or with no code a close."""
-
-    client: Client
-    code: ReasonCode | None
-    mid: int | None = None
-
-
-class _ConnectError(Exception):
-    """Says in a few words why the broker cannot be used."""
-
-
-class _LoginError(_ConnectError):
-    pass
+_RETRY_S = 0.1, 5.0
+_TICK_S = 1.0
+_SURE_BYTES = 512
+"""A payload that any broker is taken to accept."""
 
 
 class Publisher:
-    """One device's link to the broker. `status_topic` says `online` or, also as the last will, `offline`.
+    """Sends `outbox` to `broker`. Any thread may call any method, and only `round_trip` and `close` wait.
 
-    One thread owns the backlog and makes a new client for each connection. paho's own queue could neither
-    move between protocol versions nor leave out retained values that have gone stale.
+    Each connection makes the subscriptions, then sends the backlog, the retained values, and last `online` on
+    `status_topic`, whose will is `offline`. So `retain` the first values before `start`, and no value left by
+    an earlier run shows as current. With no `status_topic` it is a plain client.
     """
 
-    def __init__(self, url: Url, status_topic: str) -> None:
-        self.refused = 0
-        """Messages that the broker turned down, which only MQTT 5 reveals."""
-        self.dropped = 0
-        self.connected = False
-        self._url = url
+    def __init__(self, broker: Broker, status_topic: str | None, outbox: Outbox | None = None) -> None:
+        self._broker = broker
         self._status_topic = status_topic
-        self._inbox: queue.SimpleQueue[_Message | _Reply | None] = queue.SimpleQueue()
-        self._backlog: deque[_Message] = deque()
-        self._in_flight: dict[int, _Message] = {}
-        self._retained = {status_topic: "online"}
-        self._finishing = False
-        self._abandoned = False
+        self._outbox = Outbox(None) if outbox is None else outbox
+        self._refusals = Refusals(self._outbox)
+        self._trials = Trials(broker, self._refusals)
+        self._handlers = Handlers()
+        # Processes that shared an id would throw each other off the broker.
+        self._identity = f"oddwatch{secrets.token_hex(7)}"
+        self._inbox: queue.SimpleQueue[Heard | None] = queue.SimpleQueue()
+        self._lock = threading.RLock()
+        self._sender: Sender | None = None
+        self._retained: dict[str, bytes] = {}
+        self._finishing = self._parted = False
+        self._abandoned = threading.Event()
         self._thread: threading.Thread | None = None
+
+    @property
+    def connected(self) -> bool:
+        """Whether there is a connection now."""
+        return self._sender is not None
+
+    @property
+    def refused(self) -> int:
+        """How many messages of any kind the broker is known to have turned down."""
+        return self._refusals.count
 
     def start(self, *, must_connect: bool = True) -> None:
         """Connect. A refused login raises InputError, and with `must_connect` so does any other failure."""
-        client = None
         try:
-            client = self._connect()
-        except _LoginError:
+            self._begin(self._connect())
+        except LoginError:
             raise InputError(
-                f"The broker at {self._url} refused the login: check USER and PASSWORD in "
-                "mqtt://USER:PASSWORD@HOST:PORT."
+                f"The broker at {self._broker} refused the login: check USER and PASSWORD in "
+                f"{self._broker.url.scheme}://USER:PASSWORD@HOST:PORT."
             ) from None
-        except _ConnectError as error:
+        except ConnectError as error:
             if must_connect:
                 raise InputError(
-                    f"Cannot reach an MQTT broker at {self._url} ({error}): "
-                    "check the host and port, and that the broker is running."
+                    f"Cannot reach an MQTT broker at {self._broker} ({error}): {error.remedy}."
                 ) from None
-        self._thread = threading.Thread(target=self._work, args=(client,), name="mqtt", daemon=True)
+        self._handlers.start()
+        self._trials.start()
+        self._thread = threading.Thread(target=self._work, name="mqtt", daemon=True)
         self._thread.start()
 
-    def publish(self, topic: str, payload: str, *, retain: bool = False) -> None:
-        """Queue a message, without waiting. The last retained value is sent again on every connection."""
-        self._inbox.put(_Message(topic, payload, retain))
+    def retain(self, topic: str, payload: str | bytes) -> None:
+        """Set a retained value. It is not stored, and the latest is sent again on every connection."""
+        with self._lock:
+            self._retained[topic] = as_bytes(payload)
+            self._add(Item(topic, as_bytes(payload), retain=True))
+
+    def resend(self) -> None:
+        """Send every retained value again."""
+        with self._lock:
+            for topic, payload in self._retained.items():
+                self._add(Item(topic, payload, retain=True))
+            self._say(b"online")
+
+    def send_now(self, topic: str, payload: str | bytes, retain: bool = False) -> bool:
+        """Send on this connection or never. False if there is none, or the message is known to be too big."""
+        item = Item(topic, as_bytes(payload), retain)
+        with self._lock:
+            if (sender := self._sender) is None:
+                return False
+            if not sender.link.fits(topic, as_bytes(payload)):
+                self._refusals.note(item, f"{item.size} bytes are over its size limit")
+                return False
+            untried = item.size > max(_SURE_BYTES, sender.largest, self._trials.largest)
+            if not sender.link.reports_refusals and (untried or self._trials.holds(topic)):
+                return self._trials.add(item)
+            self._add(item)
+            return True
+
+    def subscribe(self, topic: str, handler: Handler) -> None:
+        """Call `handler(payload, retained, topic)` for each message on `topic`, which may have wildcards.
+
+        Handlers run one at a time on a thread of their own. What they raise is logged.
+        """
+        with self._lock:
+            self._handlers.add(topic, handler)
+            self._add(Item(topic))
+
+    def round_trip(self, topic: str, timeout_s: float) -> float:
+        """The seconds that a test message on `topic` takes to come back. Raise InputError if it does not."""
+        token, back = secrets.token_hex(8).encode(), threading.Event()
+
+        def listen(payload: bytes, _retained: bool, _topic: str) -> None:
+            if payload == token:
+                back.set()
+
+        began = time.monotonic()
+        self.subscribe(topic, listen)
+        try:
+            if not self.send_now(topic, token):
+                raise InputError(f"Lost the broker at {self._broker}: check that it is running.")
+            if not back.wait(timeout_s):
+                raise InputError(
+                    f"A test message did not come back from {self._broker} in {timeout_s:g} s: "
+                    f"let this user read and write {topic}."
+                )
+            return time.monotonic() - began
+        finally:
+            self._handlers.remove(topic, listen)
 
     def close(self, give_up: Callable[[], bool]) -> None:
-        """Say `offline`, and wait until the broker has acknowledged everything or `give_up()`."""
-        assert self._thread is not None
-        self.publish(self._status_topic, "offline", retain=True)
+        """Wait until all is acknowledged or set aside, or until `give_up()`. Say `offline`, and hang up."""
+        if self._thread is None:
+            return
+        self._finishing = True
         self._inbox.put(None)
         while self._thread.is_alive() and not give_up():
-            self._thread.join(0.1)
-        if self._thread.is_alive():
-            self._abandoned = True
-            self._inbox.put(None)
-            self._thread.join(1.0)
-            waiting = [*self._in_flight.copy().values(), *self._backlog.copy()]
-            if lost := sum(not message.retain for message in waiting):
-                log.error("%d event messages were not acknowledged by %s.", lost, self._url)
+            self._thread.join(0.05)
+        self._abandoned.set()
+        self._inbox.put(None)
+        self._thread.join(1.0)
+        self._trials.stop()
+        self._handlers.stop()
+        self._outbox.flush()
+        if left := self._outbox.backlog + self._outbox.set_aside:
+            log.warning("%d event messages were not acknowledged by %s.", left, self._broker)
 
-    def _work(self, client: Client | None) -> None:
+    def _connect(self) -> Link:
+        return connect(self._broker, self._identity, self._status_topic, self._inbox.put)
+
+    def _begin(self, link: Link) -> None:
+        with self._lock:
+            self._sender = Sender(link, self._refusals)
+            self._parted = False
+            for topic in *self._handlers.topics(), *filter(None, [self._status_topic]):
+                self._add(Item(topic))
+            self._outbox.on_put = lambda: self._inbox.put(None)
+            self._sender.collect()
+            self.resend()
+
+    def _add(self, item: Item) -> None:
+        with self._lock:
+            if self._sender is not None and not self._parted:
+                if item.payload is not None:
+                    self._sender.collect()
+                self._sender.add(item)
+                self._inbox.put(None)
+
+    def _say(self, status: bytes) -> None:
+        if self._status_topic is not None:
+            self._add(Item(self._status_topic, status, retain=True))
+
+    def _work(self) -> None:
         retry_s, last_cause = _RETRY_S[0], ""
-        while not self._abandoned:
-            if client is not None:
-                if self._send(client):
+        while not self._abandoned.is_set():
+            if (sender := self._sender) is not None:
+                began = time.monotonic()
+                if self._serve(sender):
                     return
-                log.warning("Lost the broker at %s; keeping events until it is back.", self._url)
-                client, retry_s = None, _RETRY_S[0]
-            self._next_reply(None, retry_s)
+                log.warning("Lost the broker at %s; keeping events until it is back.", self._broker)
+                if sender.largest or time.monotonic() > began + _RETRY_S[1]:
+                    retry_s = _RETRY_S[0]
+            if (self._finishing and self._status_topic is None and not self._outbox.backlog) or (
+                self._abandoned.wait(retry_s)
+            ):
+                return
+            retry_s = min(2 * retry_s, _RETRY_S[1])
+            self._outbox.flush()
             try:
-                client, last_cause = self._connect(), ""
-                log.info("Connected to the broker at %s.", self._url)
-            except _ConnectError as error:
+                self._begin(self._connect())
+                log.info("Connected to the broker at %s.", self._broker)
+                last_cause = ""
+            except (ConnectError, InputError) as error:
                 if str(error) != last_cause:
-                    log.warning("Cannot reach the broker at %s (%s); trying again.", self._url, error)
-                retry_s, last_cause = min(2 * retry_s, _RETRY_S[1]), str(error)
+                    log.warning("Cannot reach the broker at %s (%s); trying again.", self._broker, error)
+                last_cause = str(error)
+        if self._sender is not None:
+            self._serve(self._sender)
 
-    def _connect(self) -> Client:
-        for user, password in self._url.logins():
-            for protocol in MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311:
-                client, code = self._handshake(protocol, user, password)
-                if code is not None and not code.is_failure:
-                    self.connected = True
-                    return client
-                _hang_up(client)
-                # An old broker either refuses version 5 or just closes the connection.
-                if str(code) in _LOGIN_REFUSED:
-                    break
-            else:
-                raise _ConnectError("no MQTT answer" if code is None else str(code))
-        raise _LoginError("the login was refused")
-
-    def _handshake(
-        self, protocol: MQTTProtocolVersion, user: str | None, password: str | None
-    ) -> tuple[Client, ReasonCode | None]:
-        # Processes that shared an id would throw each other off the broker.
-        identity = f"oddwatch{secrets.token_hex(7)}"
-        client = Client(CallbackAPIVersion.VERSION2, identity, protocol=protocol, reconnect_on_failure=False)
-        client.username_pw_set(user, password)
-        client.will_set(self._status_topic, "offline", qos=1, retain=True)
-        # Callbacks only hand over: they run under paho's locks, and an exception would kill its thread.
-        tell = self._inbox.put
-        client.on_connect = lambda sender, _data, _flags, code, _props: tell(_Reply(sender, code))
-        client.on_publish = lambda sender, _data, mid, code, _props: tell(_Reply(sender, code, mid))
-        client.on_disconnect = lambda sender, *_: tell(_Reply(sender, None))
+    def _serve(self, sender: Sender) -> bool:
+        """Drive one connection for as long as it lasts. Return whether the work is over."""
+        tick_at = 0.0
         try:
-            client.connect(self._url.host, self._url.port or 1883, _KEEPALIVE_S)
-        except OSError as error:
-            raise _ConnectError(error.strerror or "timed out") from None
-        except UnicodeError:
-            raise _ConnectError("not a host name") from None
-        client.loop_start()
-        reply = self._next_reply(client, _ANSWER_S)
-        return client, None if reply is None else reply.code
-
-    def _send(self, client: Client) -> bool:
-        """Send for as long as the connection lasts. Return whether the work is over."""
-        events = [message for message in (*self._in_flight.values(), *self._backlog) if not message.retain]
-        current = [_Message(topic, payload, True) for topic, payload in self._retained.items()]
-        # `online` goes before the backlog, and a parting `offline` after it.
-        online = _Message(self._status_topic, "online", True)
-        current.sort(key=lambda message: message.topic == self._status_topic)
-        self._backlog = deque([online, *events, *(message for message in current if message != online)])
-        self._in_flight = {}
-        try:
-            while not self._abandoned:
-                while self._backlog and len(self._in_flight) < _IN_FLIGHT:
-                    message = self._backlog.popleft()
-                    sent = client.publish(message.topic, message.payload, qos=1, retain=message.retain)
-                    self._in_flight[sent.mid] = message
-                if self._finishing and not self._in_flight:
-                    break
-                reply = self._take(client, None)
-                if reply is not None and reply.code is None:
+            while not self._abandoned.is_set():
+                if time.monotonic() >= tick_at:
+                    tick_at = time.monotonic() + _TICK_S
+                    self._outbox.flush()
+                    self._trials.retry_if_due()
+                    with self._lock:
+                        if not sender.check():
+                            return False
+                with self._lock:
+                    sender.collect()
+                    sender.send()
+                    if self._finishing and sender.idle and not self._trials.busy:
+                        if self._parted or self._status_topic is None:
+                            return True
+                        self._say(b"offline")
+                        self._parted = True
+                heard = None
+                with suppress(queue.Empty):
+                    heard = self._inbox.get(timeout=0.05 if self._finishing else _TICK_S)
+                if heard is not None and heard.link is sender.link and not self._hear(sender, heard):
                     return False
-                if reply is not None and reply.code is not None and reply.mid in self._in_flight:
-                    self._acknowledge(self._in_flight.pop(reply.mid), reply.code)
+            if self._status_topic is not None:
+                sender.link.abandon(self._status_topic)
             return True
         finally:
-            self.connected = False
-            _hang_up(client)
+            with self._lock:
+                self._sender = None
+                self._outbox.on_put = lambda: None
+            sender.link.close()
 
-    def _acknowledge(self, message: _Message, code: ReasonCode) -> None:
-        if code.is_failure:
-            self.refused += 1
-            if self.refused.bit_count() == 1:
-                log.error(
-                    "The broker refused a message on %s (%s), %d so far.", message.topic, code, self.refused
-                )
-
-    def _next_reply(self, client: Client | None, timeout_s: float) -> _Reply | None:
-        deadline = time.monotonic() + timeout_s
-        while not self._abandoned and (left_s := deadline - time.monotonic()) > 0:
-            if reply := self._take(client, left_s):
-                return reply
-        return None
-
-    def _take(self, client: Client | None, timeout_s: float | None) -> _Reply | None:
-        """Deal with one item of the inbox, and return it if it is a reply to `client`."""
-        try:
-            item = self._inbox.get(timeout=timeout_s)
-        except queue.Empty:
-            return None
-        if isinstance(item, _Reply):
-            return item if item.client is client else None
-        if item is None:
-            self._finishing = True
-            return None
-        if item.retain:
-            self._retained[item.topic] = item.payload
-        if self.connected or not item.retain:
-            self._backlog.append(item)
-        if len(self._backlog) > MAX_BACKLOG:
-            self._backlog.popleft()
-            self.dropped += 1
-            if self.dropped.bit_count() == 1:
-                log.error("The backlog for the broker is full: %d messages dropped so far.", self.dropped)
-        return None
-
-
-def _hang_up(client: Client) -> None:
-    client.disconnect()
-    client.loop_stop()
+    def _hear(self, sender: Sender, heard: Heard) -> bool:
+        """Return whether the connection is still up."""
+        with self._lock:
+            if isinstance(heard, Closed):
+                sender.blame()
+                return False
+            sender.hear(heard)
+            if isinstance(heard, Incoming):
+                self._handlers.deliver(heard.topic, heard.payload, heard.retained)
+                # The will of a connection that died unnoticed, as in a power cut, can come after `online`.
+                if (heard.topic, heard.payload, heard.retained) == (self._status_topic, b"offline", False):
+                    self._say(b"online")
+            return True

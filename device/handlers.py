@@ -1,0 +1,67 @@
+"""Incoming messages, passed to their handlers away from the network."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable
+
+from paho.mqtt.client import topic_matches_sub
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[bytes, bool, str], object]
+"""Takes the payload, whether the broker had it retained, and the topic."""
+
+MAX_WAITING = 1000
+"""Messages that may wait for a slow handler. Later ones are dropped and counted in the log."""
+
+
+class Handlers:
+    """Runs handlers in order of arrival, on one thread."""
+
+    def __init__(self) -> None:
+        self._routes: list[tuple[str, Handler]] = []
+        self._calls: queue.SimpleQueue[tuple[Handler, bytes, bool, str] | None] = queue.SimpleQueue()
+        self._dropped = self._failed = 0
+
+    def add(self, pattern: str, handler: Handler) -> None:
+        """Send the topics that match `pattern` to `handler`."""
+        self._routes.append((pattern, handler))
+
+    def remove(self, pattern: str, handler: Handler) -> None:
+        """Undo `add`."""
+        self._routes.remove((pattern, handler))
+
+    def topics(self) -> list[str]:
+        """The patterns to subscribe to."""
+        return list(dict.fromkeys(pattern for pattern, _ in self._routes.copy()))
+
+    def deliver(self, topic: str, payload: bytes, retained: bool) -> None:
+        """Queue the calls for a message, without waiting."""
+        for pattern, handler in self._routes.copy():
+            if not topic_matches_sub(pattern, topic):
+                continue
+            if self._calls.qsize() < MAX_WAITING:
+                self._calls.put((handler, payload, retained, topic))
+                continue
+            self._dropped += 1
+            if self._dropped.bit_count() == 1:
+                log.warning("Messages come too fast on %r: %d ignored so far.", topic, self._dropped)
+
+    def start(self) -> None:
+        """Start the thread."""
+        threading.Thread(target=self._work, name="mqtt handlers", daemon=True).start()
+
+    def stop(self) -> None:
+        """End the thread after the calls that are waiting."""
+        self._calls.put(None)
+
+    def _work(self) -> None:
+        while call := self._calls.get():
+            handler, payload, retained, topic = call
+            try:
+                handler(payload, retained, topic)
+            except (Exception, SystemExit):  # One bad message must not silence all later ones.
+                self._failed += 1
+                if self._failed <= 10 or self._failed.bit_count() == 1:
+                    log.exception("A message on %r could not be handled.", topic)
