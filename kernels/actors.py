@@ -55,6 +55,14 @@ def _edge(picture: Bytes, row: int, column: int, width: int, height: int) -> tup
     return float((xx - yy) / (xx + yy + 1000)), float(2 * xy / (xx + yy + 1000))
 
 
+@inline
+def _count_from(sizes: Cells, least: int) -> int:
+    count = 0
+    for size in sizes:
+        count += size >= least
+    return count
+
+
 @kernel
 def note(
     picture: Bytes,
@@ -74,7 +82,7 @@ def note(
         parents[i] = parents[parents[i]]
         sizes[parents[i]] += 1
     least = LEAST_CELLS
-    while (sizes >= least).sum() > MOST_PATCHES:
+    while _count_from(sizes, least) > MOST_PATCHES:
         least *= 2
     found = first = 0
     share = min(1.0, (MOST_POINTS - MOST_PATCHES) / count)

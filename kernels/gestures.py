@@ -147,6 +147,9 @@ def describe(samples: Floats, compass: Floats, out: Floats) -> None:
         _share(out, at + ANGLES * (x < 0), 4 * ANGLES, under, flow - flow * upright)
         _share(out, at + ANGLES * (2 + (y < 0)), 4 * ANGLES, under, flow * upright)
     for part in (out[:_EDGES], out[_EDGES:_TURNS], out[_TURNS:]):
-        scale = 1 / (3 * part.sum() + 1e-9)
+        summed = 0.0
+        for value in part:
+            summed += value
+        scale = 1 / (3 * summed + 1e-9)
         for i in range(len(part)):
             part[i] = np.sqrt(max(part[i] * scale, 0))

@@ -10,8 +10,10 @@ from oddwatch.kernels.trails import Floats
 def hottest(heat: Floats, share: float) -> tuple[int, int, int, int]:
     """Return left, top, right and bottom (exclusive) of what touches the peak and exceeds `share` of it."""
     rows, columns = heat.shape
-    peak = int(np.argmax(heat))
-    floor = heat[peak // columns, peak % columns] * share
+    peak, flat = 0, heat.reshape(-1)
+    for at in range(len(flat)):
+        peak = at if flat[at] > flat[peak] else peak
+    floor = flat[peak] * share
     seen, stack, depth = np.zeros(heat.size, np.bool_), np.empty(heat.size, np.int32), 1
     seen[peak], stack[0] = True, peak
     left, top, right, bottom = columns, rows, 0, 0
