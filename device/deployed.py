@@ -60,8 +60,8 @@ class DeployedModel:
             return None
         except (OSError, InputError, ValidationError):
             log.warning(
-                "%s: the deployed model in %s is damaged or from a newer oddwatch; using the configured model. "
-                "Deploy it again.",
+                "%s: the deployed model in %s is damaged or from a newer oddwatch; "
+                "using the configured model. Deploy it again.",
                 self._camera,
                 self._folder,
             )
@@ -105,8 +105,8 @@ class DeployedModel:
 
     def _keep_only(self, kept: Path | None) -> None:
         with suppress(OSError):
-            for path in {*self._folder.glob("*.bundle"), *self._folder.glob(".*.tmp")} - {kept}:
-                if path:
+            for path in {*self._folder.glob("*.bundle"), *self._folder.glob(".*.tmp")}:
+                if path != kept:
                     path.unlink()
 
 

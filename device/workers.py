@@ -2,17 +2,23 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from logging.handlers import BufferingHandler
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 
 from oddwatch.device.footage import VideoClip
+from oddwatch.edge.errors import InputError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _BIG_BYTES = 25_000_000
 _PATIENCE_S = 15.0
@@ -39,17 +45,39 @@ class ClipMap:
             self._patience_s -= time.monotonic() - started_s
             yield outcome
         if waiting:
-            parallel = Parallel(self._workers, return_as="generator")
-            jobs = (delayed(_keeping_logs)(function, item) for item in reversed(waiting))
-            for outcome, records in parallel(jobs):
-                for record in records:
-                    logging.getLogger(record.name).handle(record)
-                yield outcome
+            yield from spread(Parallel(self._workers, return_as="generator"), function, reversed(waiting))
+
+
+@contextmanager
+def open_workers(clips: list[VideoClip], cluster: str | None) -> Iterator[tuple[list[VideoClip], Map]]:
+    """The clips as the workers will find them, and a `map` over local cores or the Dask `cluster`."""
+    if cluster is None:
+        yield clips, ClipMap(clips)
+        return
+    try:
+        from oddwatch.device.cluster import cluster_parallel
+    except ImportError:
+        raise InputError("--cluster needs Dask: install it with `pip install 'oddwatch[cluster]'`.") from None
+    clips = [replace(clip, path=clip.path.absolute()) for clip in clips]
+    with cluster_parallel(cluster, clips) as parallel:
+        yield clips, partial(spread, parallel)
+
+
+def spread(
+    parallel: Parallel, function: Callable[[Item], Outcome], items: Iterable[Item]
+) -> Iterator[Outcome]:
+    """Map over the workers of `parallel`, in order, and show here what they log."""
+    for outcome, records in parallel(delayed(_keeping_logs)(function, item) for item in items):
+        for record in records:
+            logging.getLogger(record.name).handle(record)
+        yield outcome
 
 
 def _keeping_logs(function: Callable[[Item], Outcome], item: Item) -> tuple[Outcome, list[logging.LogRecord]]:
     """Run in a worker, and leave it to the main process to show what was logged."""
     log, handler = logging.getLogger("oddwatch"), BufferingHandler(sys.maxsize)
+    thread = threading.get_ident()  # A cluster's worker runs several jobs at once.
+    handler.addFilter(lambda record: record.thread == thread)
     log.addHandler(handler)
     try:
         return function(item), handler.buffer

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli import actions, doctor, live, models, review, tracks
+from oddwatch.device.cli import actions, doctor, fleet, live, models, review, tracks
 from oddwatch.device.cli.console import complain, show_logs
 from oddwatch.edge.errors import InputError
 
@@ -24,6 +24,8 @@ for _command in (
     live.run,
     models.export,
     models.inspect,
+    fleet.keygen,
+    fleet.deploy,
 ):
     app.command()(_command)
 app.command()(doctor.doctor)

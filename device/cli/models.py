@@ -23,6 +23,9 @@ def train(
         typer.Option(metavar="MASK.png", help="A picture of any size: black is ignored, white is watched."),
     ] = None,
     base: Base = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
+    ] = None,
 ) -> None:
     """Learn what is normal from one camera's ordinary footage.
 
@@ -33,20 +36,20 @@ def train(
     from oddwatch.device.areas import read_mask
     from oddwatch.device.footage import find_clips
     from oddwatch.device.merging import with_footage
-    from oddwatch.device.workers import ClipMap
+    from oddwatch.device.workers import open_workers
     from oddwatch.export.bundles import check_destination, load, save
 
     check_destination(output)
     earlier = load(base) if base else None
     clips, watched = find_clips(videos), read_mask(mask) if mask else None
-    with progress_bar() as progress:
+    with open_workers(clips, cluster) as (clips, spread), progress_bar() as progress:
         from oddwatch.edge.training.camera import train as train_camera
 
         trained = train_camera(
             clips,
             false_alarms_per_day=false_alarms_per_day,
             mask=watched,
-            map=ClipMap(clips),
+            map=spread,
             progress=progress,
         )
     bundle, changes = with_footage(earlier, trained.bundle, masked=mask is not None)
