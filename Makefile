@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/tracks/test_elm.py \
 	tests/edge/tracks/test_paths.py tests/edge/training/test_dictionary.py::test_kernel_matches_the_literal_twin
 
-.PHONY: demo test test-cpus test-avx2 test-sse2 test-arm lint bench accuracy tools lock
+.PHONY: demo test test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench accuracy tools lock
 
 demo: .venv/.demo
 	$(BIN)/oddwatch demo
@@ -27,6 +27,14 @@ test-arm: .venv/.dev .tools/arm/python
 
 .tools/arm/python: tests/arm/setup.sh requirements.lock | .venv/.dev
 	tests/arm/setup.sh
+
+test-homeassistant: .venv/.dev tools .tools/homeassistant/.done
+	$(BIN)/python -m tests.homeassistant .tools/homeassistant/bin/python
+
+.tools/homeassistant/.done: tests/homeassistant/requirements.txt | .venv/.dev tools
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge python=3.14
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirements $<
+	@touch $@
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -8,8 +8,7 @@ from importlib.metadata import version
 from typing import Any, NamedTuple, Protocol, get_args
 
 from oddwatch.edge.results import Health, Kind
-
-SENSITIVITY_RANGE = 0.25, 4.0
+from oddwatch.edge.settings import LEAST_SENSITIVITY, MOST_SENSITIVITY
 
 _Config = dict[str, Any]
 
@@ -141,8 +140,8 @@ def _entities(topics: str) -> dict[str, _Config]:
             "name": "Sensitivity",
             "icon": "mdi:tune",
             "entity_category": "config",
-            "min": SENSITIVITY_RANGE[0],
-            "max": SENSITIVITY_RANGE[1],
+            "min": LEAST_SENSITIVITY,
+            "max": MOST_SENSITIVITY,
             "step": 0.05,
             "state_topic": f"{topics}/sensitivity",
             "command_topic": f"{topics}/sensitivity/set",

@@ -17,6 +17,8 @@ MAX_JPEG_BYTES = 120_000
 RED = 255, 48, 48
 
 _QUANTISERS = 4, 8, 16, 31
+# FFmpeg takes all grey pictures for full range.
+_FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
 
 
 def snapshot_jpeg(frame: Frame | Arrival, box: Sequence[int] | None) -> bytes:
@@ -33,8 +35,8 @@ def to_rgb(frame: Frame, longest_side: int = LONGEST_SIDE) -> Bytes:
     if isinstance(frame, Decoded):
         picture, turns = frame.picture, frame.quarter_turns
     else:
-        picture, turns = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame.luma), format="gray"), 0
-        picture.color_range = ColorRange.MPEG if frame.limited_range else ColorRange.JPEG
+        grey = _FULL_RANGE[frame.luma] if frame.limited_range else np.ascontiguousarray(frame.luma)
+        picture, turns = av.VideoFrame.from_ndarray(grey, format="gray"), 0
     scale = min(1.0, longest_side / max(picture.width, picture.height))
     # The picture's own reformatter would be shared between threads.
     converted = VideoReformatter().reformat(
