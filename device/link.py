@@ -159,7 +159,7 @@ class Link:
 
     def _on_message(self, message: MQTTMessage) -> None:
         with suppress(UnicodeError):
-            self._tell(Incoming(self, message.topic, message.payload, bool(message.retain)))
+            self._tell(Incoming(self, message.topic, bytes(message.payload), bool(message.retain)))
 
     def _on_close(self) -> None:
         self._greeting.put((None, None))

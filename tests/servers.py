@@ -5,8 +5,10 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -35,6 +37,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def wait_for(condition, timeout_s=60):
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
@@ -61,32 +68,98 @@ class Server:
 
     def _listening(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return is_open(self.port)
 
     def stop(self):
         if self.process:
             self.process.kill()
             self.process.wait()
 
+    def restart(self):
+        """Kill it, and start it again."""
+        self.stop()
+        return self.start()
+
+
+class Certificates:
+    """A new authority's `ca` file, and `server` and `client` files that each hold a certificate and key."""
+
+    def __init__(self, folder, host="127.0.0.1"):
+        import trustme
+
+        authority = trustme.CA()
+        self.ca, self.server, self.client = (folder / f"{name}.pem" for name in ("ca", "server", "client"))
+        authority.cert_pem.write_to_path(self.ca)
+        authority.issue_cert(host).private_key_and_cert_chain_pem.write_to_path(self.server)
+        authority.issue_cert("device.test").private_key_and_cert_chain_pem.write_to_path(self.client)
+
 
 class Mosquitto(Server):
-    """`login` is (user, password), and `acl` the text of an access list."""
+    """`login` is (user, password), `acl` the text of an access list, and `settings` more lines of conf.
 
-    def __init__(self, folder, login=None, acl=None):
+    With `tls` (Certificates), `url` is an encrypted listener, and `port` stays plain for subscribers.
+    """
+
+    def __init__(
+        self,
+        folder,
+        login=None,
+        acl=None,
+        *,
+        tls=None,
+        client_certificates=False,
+        max_packet=None,
+        persistence=False,
+        settings=(),
+    ):
         super().__init__(folder)
         self.login = login
         self.url = f"mqtt://127.0.0.1:{self.port}"
         # Started as root, it would switch to a user that cannot read the folder.
-        lines = [f"listener {self.port} 127.0.0.1", f"allow_anonymous {str(not login).lower()}", "user root"]
+        lines = [f"allow_anonymous {str(not login).lower()}", "user root", "set_tcp_nodelay true", *settings]
         if login:
             subprocess.run([find_tool("mosquitto_passwd"), "-c", "-b", folder / "users", *login], check=True)
             lines.append("password_file users")
         if acl:
             (folder / "acl").write_text(acl)
             lines.append("acl_file acl")
-        (folder / "conf").write_text("\n".join(lines) + "\n")
+        if max_packet:
+            lines.append(f"max_packet_size {max_packet}")
+        if persistence:
+            lines += ["persistence true", "autosave_on_changes true", "autosave_interval 1"]
+            lines.append("max_queued_messages 0")
+        if tls:
+            self.url = f"mqtts://127.0.0.1:{(port := free_port())}"
+            lines += [f"listener {port} 127.0.0.1", f"cafile {tls.ca}", f"certfile {tls.server}"]
+            lines += [f"keyfile {tls.server}", f"require_certificate {str(client_certificates).lower()}"]
+        # Listeners open in order, and `start` waits for this one.
+        (folder / "conf").write_text("\n".join([*lines, f"listener {self.port} 127.0.0.1", ""]))
         self.command = [find_tool("mosquitto"), "-c", "conf"]
+
+    def set_acl(self, acl):
+        """Change the access list, keeping connections."""
+        (self.folder / "acl").write_text(acl)
+        self.process.send_signal(signal.SIGHUP)
+
+
+class Amqtt(Server):
+    """A broker that speaks only MQTT 3.1.1. With `websockets`, `url` is ws:// or, with `tls`, wss://."""
+
+    def __init__(self, folder, *, websockets=False, tls=None):
+        super().__init__(folder)
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        listeners = {"default": {"type": "tcp", "bind": f"127.0.0.1:{self.port}"}}
+        self._web_port = free_port() if websockets else self.port
+        if websockets:
+            self.url = f"{'wss' if tls else 'ws'}://127.0.0.1:{self._web_port}"
+            secure = {"ssl": True, "certfile": str(tls.server), "keyfile": str(tls.server)} if tls else {}
+            listeners["web"] = {"type": "ws", "bind": f"127.0.0.1:{self._web_port}", **secure}
+        plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+        (folder / "conf").write_text(json.dumps({"listeners": listeners, "plugins": plugins}))
+        self.command = [sys.executable, "-m", "amqtt.scripts.broker_script", "-c", "conf"]
+
+    def _listening(self):
+        return super()._listening() and is_open(self._web_port)
 
 
 class Mediamtx(Server):
@@ -192,18 +265,23 @@ class _MjpegHandler(BaseHTTPRequestHandler):
 
 
 class Subscriber:
-    """Collects everything under oddwatch/ while in a `with`."""
+    """Collects everything under `topics` while in a `with`, and connects again when the broker restarts.
 
-    def __init__(self, port, login=None):
+    `messages` holds paho's, with their `topic`, `payload` and `retain`. A `session` name makes it persistent.
+    """
+
+    def __init__(self, port, login=None, *, topics=("oddwatch/#",), session=""):
         self.messages = []
         self._port = port
-        self._client = Client(CallbackAPIVersion.VERSION2)
+        self._topics = [(topic, 1) for topic in topics]
+        self._client = Client(CallbackAPIVersion.VERSION2, session, clean_session=not session)
         self._client.username_pw_set(*login or [None])
+        self._client.reconnect_delay_set(0.02, 0.1)
         self._client.on_message = lambda _client, _data, message: self.messages.append(message)
 
     def __enter__(self):
         subscribed = threading.Event()
-        self._client.on_connect = lambda client, *_: client.subscribe("oddwatch/#", qos=1)
+        self._client.on_connect = lambda client, *_: client.subscribe(self._topics)
         self._client.on_subscribe = lambda *_: subscribed.set()
         self._client.connect("127.0.0.1", self._port)
         self._client.loop_start()
@@ -214,8 +292,18 @@ class Subscriber:
         self._client.disconnect()
         self._client.loop_stop()
 
+    def publish(self, topic, payload, retain=False):
+        self._client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(30)
+
+    def received(self, last_level):
+        return [message for message in list(self.messages) if message.topic.endswith(f"/{last_level}")]
+
     def payloads(self, last_level):
-        return [m.payload.decode() for m in list(self.messages) if m.topic.endswith(f"/{last_level}")]
+        return [message.payload.decode() for message in self.received(last_level)]
+
+    def retained(self):
+        """The payloads, by topic, that the broker was holding when this subscribed."""
+        return {message.topic: message.payload for message in list(self.messages) if message.retain}
 
     def events(self):
         return [json.loads(payload) for payload in self.payloads("events")]

@@ -58,11 +58,12 @@ def _broker_relay() -> Iterator[Callable[[list[Message]], list[Message]]]:
     """Yield a function that publishes events as `run` does, and returns what a subscriber received."""
     from oddwatch.device.demo.broker import HOST, TIMEOUT_S, embedded_broker, subscription
     from oddwatch.device.mqtt import Publisher, parse_broker
+    from oddwatch.device.outbox import Outbox
 
     def relay(events: list[Message]) -> list[Message]:
         connecting.result()
         for event in events:
-            publisher.publish(topic, to_json(event))
+            outbox.put(topic, to_json(event))
         received = [json.loads(inbox.get(timeout=TIMEOUT_S).payload) for _ in events]
         print(f"\nEvents, as received from the embedded broker at {broker} on {topic}:")
         return received
@@ -70,8 +71,9 @@ def _broker_relay() -> Iterator[Callable[[list[Message]], list[Message]]]:
     topic = f"oddwatch/{_DEVICE}/{_CAMERA}/events"
     with embedded_broker() as port, subscription(port, topic) as inbox, ThreadPoolExecutor(1) as pool:
         broker = parse_broker(f"mqtt://{HOST}:{port}")
-        publisher = Publisher(broker, f"oddwatch/{_DEVICE}/status")
-        # Falling back from MQTT 5 takes seconds with amqtt, so connect while the demo trains.
+        outbox = Outbox(None)
+        publisher = Publisher(broker, f"oddwatch/{_DEVICE}/status", outbox)
+        # Falling back from MQTT 5 takes a second with amqtt, so connect while the demo trains.
         connecting = pool.submit(publisher.start)
         try:
             yield relay
