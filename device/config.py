@@ -121,7 +121,7 @@ class MediaConfig(_Table):
     """`[media]`"""
 
     folder: Place | None = None
-    quota_mb: int = Field(1000, ge=1)
+    quota_mb: int = Field(default=1000, ge=1)
 
 
 class CameraConfig(_Table):
@@ -133,13 +133,13 @@ class CameraConfig(_Table):
     ignore: list[Area] = []
     mask: Place | None = None
     alert_on: list[str] = []
-    sensitivity: float = Field(1.0, ge=LEAST_SENSITIVITY, le=MOST_SENSITIVITY)
+    sensitivity: float = Field(default=1.0, ge=LEAST_SENSITIVITY, le=MOST_SENSITIVITY)
     online: bool = True
     commands: bool = False
     send_snapshots: bool = False
     save_snapshots: bool = False
     save_clips: bool = False
-    pre_roll_s: float = Field(5.0, ge=0, le=60)
+    pre_roll_s: float = Field(default=5.0, ge=0, le=60)
 
 
 class Site(_Table):
@@ -148,7 +148,7 @@ class Site(_Table):
     device: Annotated[str, AfterValidator(lambda name: check_name(name, "device"))] | None = None
     state: Place | None = None
     backend: BackendName = "numba"
-    metrics_port: int | None = Field(None, ge=1, le=65535)
+    metrics_port: int | None = Field(default=None, ge=1, le=65535)
     trusted_keys: list[str] = []
     mqtt: MqttConfig | None = None
     media: MediaConfig = MediaConfig()

@@ -30,7 +30,9 @@ SIZE, FPS, SECONDS = (640, 360), 10, 12
 CPU_SHARE = 0.5
 """The rest is left for busier scenes, the network and other programs."""
 PROCESS_MB = 220
-"""The most that one `oddwatch run` takes."""
+"""The most that `oddwatch run` takes with one camera."""
+CAMERA_MB = 15
+"""What each further camera may add."""
 _FEATURES = "sse2", "avx", "avx2", "fma", "avx512f", "neon"
 
 
@@ -71,10 +73,10 @@ def core_share(bundle: Bundle, clip: VideoClip) -> float:
 def capacity(load: float, cores: int, memory_mb: int) -> str:
     """Say how many cameras fit, if each takes `load` of a core."""
     by_cpu = int(CPU_SHARE * cores / load) if load < 1 else 0
-    by_memory = memory_mb // PROCESS_MB
+    by_memory = max(1 + (memory_mb // 2 - PROCESS_MB) // CAMERA_MB, 0)
     return (
         f"about {min(by_cpu, by_memory)}: {CPU_SHARE:.0%} of the processor carries {by_cpu}, "
-        f"and the memory holds {by_memory} processes"
+        f"and half the memory holds {by_memory}"
     )
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+from collections.abc import Iterator
 from typing import Any
 
 from oddwatch.edge.results import Event, Health
@@ -34,10 +35,11 @@ class Messages:
     ) -> None:
         self.epoch = epoch or secrets.token_hex(4)
         self.seq = seq
-        self._model = model_hash[:8]
+        self.model_hash = model_hash
         self._device = device
         self._camera = camera
         self._open: dict[int, tuple[str, float]] = {}
+        self._latest: dict[str, Message] = {}
 
     def event(self, event: Event, *, clip: str | None = None, offset_s: float = 0.0) -> Message:
         """The message for `event`, whose times are moved by `offset_s`.
@@ -52,7 +54,7 @@ class Messages:
         identity, offset_s = self._open[event.incident]
         if event.type == "end":
             del self._open[event.incident]
-        return _with_clip(
+        message = _with_clip(
             {
                 "schema": SCHEMA,
                 "epoch": self.epoch,
@@ -74,10 +76,36 @@ class Messages:
                 "action": event.action,
                 "path": None if event.path is None else [[int(x), int(y)] for x, y in event.path],
                 "interrupted": bool(event.interrupted),
-                "model": self._model,
+                "model": self.model_hash[:8],
             },
             clip,
         )
+        self._latest[identity] = message
+        if event.type == "end":
+            del self._latest[identity]
+        return message
+
+    def ledger(self) -> Message:
+        """What a later process needs to go on counting, and to end the incidents that are open now."""
+        return {"epoch": self.epoch, "seq": self.seq, "open": dict(self._latest)}
+
+    def resume(self, ledger: Message) -> None:
+        """Go on from an earlier process's `ledger`."""
+        self.epoch, self.seq, self._latest = ledger["epoch"], ledger["seq"], dict(ledger["open"])
+
+    def abandon(self) -> Iterator[Message]:
+        """End each incident whose pipeline is gone, at the time of its last message."""
+        self._open.clear()
+        while self._latest:
+            last = self._latest.pop(next(iter(self._latest)))
+            self.seq += 1
+            ending = {"type": "end", "end_time": last["time"], "interrupted": True}
+            yield last | ending | {"epoch": self.epoch, "seq": self.seq}
+
+    def renumber(self, message: Message) -> None:
+        """Make the latest message the first of a new epoch, for when its count could not be stored."""
+        self.epoch, self.seq = secrets.token_hex(4), 1
+        message.update(epoch=self.epoch, seq=self.seq)
 
     def health(
         self, health: Health, time_s: float, *, notice: str | None = None, clip: str | None = None
@@ -96,7 +124,7 @@ class Messages:
     @property
     def in_alarm(self) -> bool:
         """Whether any incident is open."""
-        return bool(self._open)
+        return bool(self._latest)
 
 
 def _rounded(value: float) -> float:

@@ -1,86 +1,60 @@
-"""Names, and what a camera remembers between runs."""
+"""Names, and what a device remembers between runs."""
 
 import fcntl
-import logging
+import json
 import os
 import re
 import secrets
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
+from oddwatch.device.outbox import Outbox
 from oddwatch.edge.errors import InputError
-
-log = logging.getLogger(__name__)
 
 _MAX_NAME = 60
 
 
-class Memory(BaseModel):
-    """The contents of `camera.json`."""
+class State:
+    """A state folder that this process holds. Values are JSON, and live in the outbox's database."""
 
-    epoch: str | None = None
-    seq: int = 0
-    reached: list[str] = []
-    """Fingerprints of the camera and broker addresses that have worked."""
+    def __init__(self, folder: Path, outbox: Outbox) -> None:
+        self.folder, self.outbox = folder, outbox
 
+    def recall(self, key: str) -> Any:
+        """The value stored under `key`, or None."""
+        return json.loads(self.outbox.recall(key) or "null")
 
-class CameraState:
-    """A state folder that this process holds."""
+    def remember(self, values: Mapping[str, object]) -> bool:
+        """Store values in one write, and return whether they reached the disk. Unchanged ones cost none."""
+        return self.outbox.remember({key: json.dumps(value) for key, value in values.items()})
 
-    def __init__(self, folder: Path) -> None:
-        self._file = folder / "camera.json"
-        try:
-            self.memory = Memory.model_validate_json(self._file.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            self.memory = Memory()
-        # Until `save_count`, the file holds no count. A crash then starts a new epoch and repeats no `seq`.
-        self._write(Memory(reached=self.memory.reached))
+    def has_reached(self, fingerprint: str) -> bool:
+        """Whether an address has ever worked, so that its silence is an outage, not a typing error."""
+        return bool(self.recall(f"#reached/{fingerprint}"))
 
     def note_reached(self, fingerprint: str) -> None:
-        """Remember that an address has worked, so that its silence is an outage, not a typing error."""
-        if fingerprint not in self.memory.reached:
-            self.memory.reached = [*self.memory.reached[-15:], fingerprint]
-            self._try_write(Memory(reached=self.memory.reached))
-
-    def save_count(self, epoch: str, seq: int) -> None:
-        """Store the number of the last message, when no more will follow."""
-        self._try_write(Memory(epoch=epoch, seq=seq, reached=self.memory.reached))
-
-    def _try_write(self, memory: Memory) -> None:
-        try:
-            self._write(memory)
-        except OSError as error:
-            log.warning("Cannot write %s (%s).", self._file, error.strerror)
-
-    def _write(self, memory: Memory) -> None:
-        draft = self._file.with_suffix(".new")
-        with draft.open("w") as file:
-            file.write(memory.model_dump_json())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._file)
+        """Remember that an address has worked."""
+        self.remember({f"#reached/{fingerprint}": True})
 
 
 @contextmanager
-def open_state(folder: Path) -> Iterator[CameraState]:
+def open_state(folder: Path) -> Iterator[State]:
     """Hold `folder`, which no other process can then use."""
     with ExitStack() as stack:
         with _usable(folder):
-            lock = stack.enter_context((folder / "lock").open("w"))
+            lock = stack.enter_context((folder / "lock").open("a"))
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InputError(
-                    f"Another oddwatch is using {folder}: "
-                    "stop it, or give this one its own --camera and --state."
+                    f"Another oddwatch is using {folder}: stop it, or give this one its own state folder."
                 ) from None
-            state = CameraState(folder)
-        yield state
+            outbox = stack.enter_context(Outbox(folder / "outbox.db"))
+        yield State(folder, outbox)
 
 
 def state_home() -> Path:
@@ -126,5 +100,5 @@ def _usable(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(
-            f"Cannot keep state in {folder} ({error.strerror}): give --state a folder that can be written."
+            f"Cannot keep state in {folder} ({error.strerror}): give a state folder that can be written."
         ) from None

@@ -148,8 +148,12 @@ class Pipeline:
         self._due_s = self._glanced_s = -math.inf
         return self._stop_scoring("starting")
 
+    def close_incidents(self) -> tuple[Event, ...]:
+        """End open incidents while scoring goes on. What is still strange opens a new one."""
+        return tuple(filter(None, [watch.close(self._latest_s, interrupted=True) for watch in self.watches]))
+
     def _stop_scoring(self, health: Health) -> Result:
-        ended = [watch.close(self._latest_s, interrupted=True) for watch in self.watches]
+        ended = self.close_incidents()
         for watch in self.watches:
             watch.detector.forget()
         if self._tracker:
@@ -157,7 +161,7 @@ class Pipeline:
         if self.witness:
             self.witness.recorder.forget()
         self._last = self._unscored(health)
-        return self._last._replace(events=tuple(filter(None, ended)))
+        return self._last._replace(events=ended)
 
     def _unscored(self, health: Health) -> Result:
         return Result(None, (), health, False, None, None, self._explain)

@@ -4,6 +4,8 @@ import logging
 import os
 import re
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ from oddwatch.device.urls import looks_like_url
 
 _OPTION_NAME = re.compile(r"^(--[\w-]+=|-\w)")
 _BARE_ADDRESS = re.compile(r"\w+://[\w.-]*(:\d+)?/?")
+LOG_BURST, LOG_WINDOW_S = 5, 600.0
 
 
 def print_table(rows: Mapping[str, object]) -> None:
@@ -49,6 +52,44 @@ class _Handler(logging.Handler):
             self._shown.add(record.getMessage())
         # `sys.stderr` is looked up each time, since a progress bar replaces it to keep lines above itself.
         print(self.format(record), file=sys.stderr, flush=True)
+
+
+class _Sparing(logging.Filter):
+    """Names the camera that a line is about, and passes `LOG_BURST` lines of a kind in `LOG_WINDOW_S`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.Lock()
+        self._windows: dict[tuple[str, str, int], tuple[float, int]] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        thread = record.threadName or ""
+        camera = f"{thread.removeprefix('camera ')}: " if thread.startswith("camera ") else ""
+        kind, now = (getattr(record, "about", camera), record.pathname, record.lineno), time.monotonic()
+        with self._lock:
+            since, count = self._windows.get(kind, (now, 0))
+            held = 0
+            if now - since >= LOG_WINDOW_S:
+                held, since, count = max(count - LOG_BURST, 0), now, 0
+            self._windows[kind] = since, count + 1
+        note = f" ({held} such lines were left out.)" if held else ""
+        if count == LOG_BURST - 1:
+            note = " (More such lines are left out for a while.)"
+        record.msg, record.args = f"{camera}{record.getMessage()}{note}", ()
+        return count < LOG_BURST
+
+
+@contextmanager
+def sparing_logs() -> Iterator[None]:
+    """Keep a fault that repeats for months from filling the disk."""
+    handlers, sparing = list(logging.getLogger("oddwatch").handlers), _Sparing()
+    for handler in handlers:
+        handler.addFilter(sparing)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(sparing)
 
 
 @contextmanager

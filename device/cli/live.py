@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AlertOn, Backend, Ignore, Model, Zones
-from oddwatch.device.cli.console import progress_bar
+from oddwatch.device.cli.arguments import AlertOn, Backend, Ignore, Zones
+from oddwatch.device.cli.console import progress_bar, sparing_logs
+from oddwatch.edge.errors import InputError
 
 
 def demo() -> None:
@@ -18,13 +19,19 @@ def demo() -> None:
 
 
 def run(
-    model: Model,
+    context: typer.Context,
+    model: Annotated[
+        Path | None, typer.Argument(metavar="MODEL", help="A bundle made by `oddwatch train`.")
+    ] = None,
     source: Annotated[
-        str,
+        str | None,
         typer.Argument(
             metavar="SOURCE", envvar="ODDWATCH_SOURCE", help="An RTSP or HTTP URL, a V4L2 device or a VIDEO."
         ),
-    ],
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="SITE.toml", help="Watch all the cameras in this file instead.")
+    ] = None,
     mqtt: Annotated[
         str | None,
         typer.Option(
@@ -44,23 +51,54 @@ def run(
     ignore: Ignore = None,
     alert_on: AlertOn = None,
     backend: Backend = "numba",
+    no_home_assistant: Annotated[
+        bool, typer.Option("--no-home-assistant", help="Do not announce the camera to Home Assistant.")
+    ] = False,
 ) -> None:
-    """Watch a camera and publish its events over MQTT.
+    """Watch one camera or a whole site, and publish events over MQTT.
 
     Example: oddwatch run yard.npz rtsp://camera/substream --mqtt mqtt://broker
     """
+    if config is not None:
+        _run_site(config, _typed(context), {"backend": backend, "state": state})
+        return
+    if model is None or source is None:
+        context.fail(f"Missing argument '{'SOURCE' if model else 'MODEL'}': give MODEL SOURCE, or --config.")
+
     from oddwatch.device.areas import parse_settings
     from oddwatch.device.service import run_camera
-    from oddwatch.export.backends import choose_backend
 
     settings = parse_settings(zones or (), ignore or (), alert_on or ())
-    run_camera(
-        model,
-        source,
-        device=device,
-        camera=camera,
-        mqtt=mqtt,
-        state=state,
-        settings=settings,
-        backend=choose_backend(backend),
-    )
+    with sparing_logs():
+        run_camera(
+            model,
+            source,
+            device=device,
+            camera=camera,
+            mqtt=mqtt,
+            state=state,
+            settings=settings,
+            backend=backend,
+            home_assistant=not no_home_assistant,
+        )
+
+
+def _typed(context: typer.Context) -> list[str]:
+    """The options and arguments that were given on the command line."""
+    return [
+        parameter.opts[0] if parameter.opts[0].startswith("-") else parameter.opts[0].upper()
+        for parameter in context.command.params
+        if getattr(context.get_parameter_source(parameter.name or ""), "name", "") == "COMMANDLINE"
+    ]
+
+
+def _run_site(config: Path, typed: list[str], given: dict[str, object]) -> None:
+    if extra := [name for name in typed if name not in ("--config", "--backend", "--state")]:
+        raise InputError(f"{extra[0]} cannot be given with --config: set it in {config}.")
+
+    from oddwatch.device.config import read_site
+    from oddwatch.device.service import run_site
+
+    site = read_site(config)
+    with sparing_logs():
+        run_site(site.model_copy(update={key: given[key] for key in given if f"--{key}" in typed}))

@@ -30,3 +30,12 @@ def test_an_incident_keeps_its_id_and_duration_when_the_clock_jumps():
     again = messages.event(NEW, offset_s=1.8e9, clip="b.mp4")
     assert again["id"] != new["id"]
     assert (again["seq"], again["clip"], again["time"]) == (3, "b.mp4", 1.8e9 + 1.2)
+
+
+def test_a_later_process_ends_what_was_left_open():
+    first, second = Messages("0" * 64), Messages("1" * 64)
+    first.event(NEW), first.event(END)
+    new = first.event(replace(NEW, incident=2))
+    second.resume(json.loads(to_json(first.ledger())))
+    assert list(second.abandon()) == [new | {"seq": 4, "type": "end", "end_time": 1.2, "interrupted": True}]
+    assert not second.in_alarm and second.ledger()["open"] == {}

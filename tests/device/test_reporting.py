@@ -12,9 +12,12 @@ from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
 from oddwatch.device.encode import write_video
 from oddwatch.device.messages import Messages
 from oddwatch.device.mqtt import Publisher, parse_broker
+from oddwatch.device.outbox import Outbox
+from oddwatch.device.outlets import Lines, Topics
 from oddwatch.device.scan import scan
+from oddwatch.device.state import State
 from oddwatch.device.stream import Arrival
-from oddwatch.device.watch import Lines, Topics, Watch
+from oddwatch.device.watch import Watch
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.results import Event
 from tests import weather
@@ -74,7 +77,12 @@ def test_the_notice_is_printed_logged_and_retained(
 
     publisher = Publisher(parse_broker(mosquitto.url), "oddwatch/pi/status")
     publisher.start()
-    watch = Watch(Pipeline(street_bundle), Messages("0" * 8), Topics(publisher, "oddwatch/pi/yard"), 0)
+    watch = Watch(
+        Pipeline(street_bundle),
+        Messages("0" * 8),
+        Topics(publisher, State(tmp_path, Outbox(None)), "oddwatch/pi/yard"),
+        0,
+    )
     for frame in street.frames():
         watch.step(Arrival(frame, frame.time_s))
     publisher.close(lambda: not publisher.connected)
@@ -88,7 +96,7 @@ def test_damaged_frames_are_counted(oddwatch, street_model, street_bundle, tmp_p
     weather.lose_packets(tmp_path / "a.mkv", tmp_path / "b.mkv", {25})
     assert "14 damaged frames" in oddwatch("scan", street_model, tmp_path / "b.mkv").err
     frames = (frame._replace(damaged=1 <= frame.time_s < 1.7) for frame in usual(3).frames())
-    watch_all(street_bundle, frames, Lines())
+    watch_all(street_bundle, frames, Lines(State(tmp_path, Outbox(None))))
     assert caplog.messages[-1].startswith("7 damaged frames")
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from oddwatch.device import service, sources
+from oddwatch.device import camera, service, sources
 from oddwatch.device.demo.street import EAST_Y, Street, walker
 from oddwatch.device.encode import write_video
 from oddwatch.device.footage import find_clips
@@ -49,11 +50,13 @@ def test_a_file_plays_at_its_rate_and_everything_is_delivered(street_model, stre
         wait_for(lambda: "offline" in subscriber.payloads("status"))
     *_, last = find_clips([street_clip])[0].frames()
     assert sum(unpaced) == pytest.approx(last.time_s, abs=0.01)
-    topics = {
-        f"oddwatch/pi/{rest}"
-        for rest in ("status", "yard/events", "yard/state", "yard/health", "yard/notice")
-    }
+    levels = "events", "live", "state", "health", "notice", "score", "stats", "armed", "sensitivity"
+    topics = {"oddwatch/pi/status", *(f"oddwatch/pi/yard/{level}" for level in levels)}
     assert {message.topic for message in subscriber.messages} == topics
+    news = [event | {"event_type": event["kind"]} for event in subscriber.events() if event["type"] == "new"]
+    assert list(map(json.loads, subscriber.payloads("live"))) == news
+    stats = json.loads(subscriber.payloads("stats")[-1])
+    assert (stats["frames"], stats["events"], stats["dropped_frames"]) == (270, len(news), 0)
     events = subscriber.events()
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
     assert {e["id"] for e in events if e["type"] == "new"} == {e["id"] for e in events if e["type"] == "end"}
@@ -76,11 +79,15 @@ def test_without_a_broker_lines_are_printed_and_the_count_goes_on(street_model, 
 def test_a_signal_closes_the_open_event(street_model, street_clip, unpaced, capsys, monkeypatch, number):
     show = service.Lines.event
 
-    def show_then_signal(lines, message):
-        show(lines, message)
+    def show_then_signal(lines, message, numbering):
+        show(lines, message, numbering)
         if message["type"] == "new":
-            signal.raise_signal(number)
+            os.kill(os.getpid(), number)
+            wait_for(lambda: "STOPPING=1" in told)
+            time.sleep(0.05)
 
+    told = []
+    monkeypatch.setattr(service.systemd, "notify", told.append)
     monkeypatch.setattr(service.Lines, "event", show_then_signal)
     run_camera(street_model, str(street_clip))
     *_, end, health = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
@@ -106,7 +113,7 @@ def test_a_live_camera_goes_offline_and_returns_and_the_will_is_left(
 
 
 def test_a_camera_that_never_answers_is_a_wrong_url(street_model, monkeypatch):
-    monkeypatch.setattr(service, "NEW_CAMERA_S", 0)
+    monkeypatch.setattr(camera, "NEW_CAMERA_S", 0)
     with pytest.raises(InputError, match="Cannot get video"):
         run_camera(street_model, f"rtsp://127.0.0.1:{free_port()}/cam")
 

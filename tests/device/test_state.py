@@ -4,20 +4,19 @@ from oddwatch.device.state import check_name, default_device, name_from, open_st
 from oddwatch.edge.errors import InputError
 
 
-def test_the_count_survives_a_stop_but_is_never_reused_after_a_crash(tmp_path):
+def test_values_outlast_the_process(tmp_path):
     with open_state(tmp_path) as state:
         state.note_reached("abcd")
-        state.save_count("5d1e77a0", 42)
+        state.remember({"yard/controls": {"armed": False}})
     with open_state(tmp_path) as state:
-        assert (state.memory.epoch, state.memory.seq) == ("5d1e77a0", 42)
-    with open_state(tmp_path) as state:
-        assert (state.memory.epoch, state.memory.reached) == (None, ["abcd"])
+        assert (state.has_reached("abcd"), state.has_reached("ef01")) == (True, False)
+        assert (state.recall("yard/controls"), state.recall("gate/controls")) == ({"armed": False}, None)
 
 
-def test_a_damaged_file_starts_a_new_epoch(tmp_path):
-    (tmp_path / "camera.json").write_bytes(b"\0\xff")
+def test_a_damaged_file_starts_afresh(tmp_path):
+    (tmp_path / "outbox.db").write_bytes(b"\0\xff" * 4096)
     with open_state(tmp_path) as state:
-        assert state.memory.epoch is None
+        assert state.recall("yard/ledger") is None
 
 
 def test_a_folder_in_use_or_unusable_is_refused(tmp_path):

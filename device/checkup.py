@@ -1,0 +1,72 @@
+"""`oddwatch doctor --config`: trying a site's cameras and its broker."""
+
+import secrets
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+from oddwatch.device.config import Site
+from oddwatch.device.mqtt import Broker, Publisher
+from oddwatch.device.plans import Plan, plan_cameras, site_broker
+from oddwatch.device.service import device_name
+from oddwatch.device.signing import TrustedKeys
+from oddwatch.device.stream import Arrival, LiveStream
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Frame
+
+WAIT_S = 15.0
+"""How long a camera has to give a picture."""
+_ROUND_TRIP_S = 5.0
+
+
+class Finding(NamedTuple):
+    """How one trial went."""
+
+    ok: bool
+    text: str
+
+
+def try_site(site: Site) -> dict[str, Finding]:
+    """Try everything at once. A service that is running is not disturbed."""
+    trials = {f"Camera {plan.name}": partial(_try_camera, plan) for plan in plan_cameras(site)}
+    TrustedKeys(site.trusted_keys)
+    if broker := site_broker(site):
+        trials["Broker"] = partial(_try_broker, broker, device_name(site))
+    with ThreadPoolExecutor(32) as pool:
+        return dict(zip(trials, pool.map(_outcome, trials.values()), strict=True))
+
+
+def _outcome(trial: Callable[[], str]) -> Finding:
+    try:
+        return Finding(True, f"ok, {trial()}")
+    except InputError as error:
+        return Finding(False, f"FAILED. {error}")
+
+
+def _try_camera(plan: Plan) -> str:
+    height, width = _first_frame(plan).luma.shape
+    return f"{width}x{height}, model {plan.bundle.hash[:8]}"
+
+
+def _first_frame(plan: Plan) -> Frame:
+    if isinstance(plan.source, list):
+        return next(plan.source[0].frames())
+    deadline = time.monotonic() + WAIT_S
+    with closing(LiveStream(plan.source, give_up_s=0).play(lambda: time.monotonic() > deadline)) as items:
+        for item in items:
+            if isinstance(item, Arrival):
+                return item.frame
+    raise InputError(f"{plan.source} gave no picture in {WAIT_S:g} s: check its keyframe interval.")
+
+
+def _try_broker(broker: Broker, device: str) -> str:
+    publisher = Publisher(broker, None)
+    publisher.start()
+    try:
+        seconds = publisher.round_trip(f"oddwatch/{device}/doctor-{secrets.token_hex(4)}", _ROUND_TRIP_S)
+    finally:
+        publisher.close(lambda: True)
+    return f"a round trip through {broker} took {1000 * seconds:.0f} ms"
