@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 POST_ROLL_S = 2.0
 MAX_CLIP_S = 120.0
 """Counted from the event, so without the pre-roll."""
-PRE_ROLL_BYTES = 5_000_000
-WAITING_BYTES = 7_000_000
-"""What one camera may have waiting for the disk, its pre-roll included."""
+PRE_ROLL_BYTES = 4_000_000
 
 _CLOSE_S = 5.0
+# What one camera may have waiting for the disk: a whole pre-roll and a little, and two 1080p frames.
+_WAITING_VIDEO_BYTES, _WAITING_PICTURE_BYTES = 4_500_000, 3_500_000
 # What a packet costs beyond its data, in memory and at most in a file; and a file's header.
 _PIECE_BYTES = 256
 _HEADER_BYTES = 4096
@@ -92,6 +92,27 @@ class Media:
                 self._jobs.get()()
             except Exception as error:  # One bad file must not end the saving for every camera.
                 self.failed(getattr(error, "strerror", None) or repr(error))
+
+
+class _Allowance:
+    """Submits jobs for as long as those that are waiting hold under `most_bytes`."""
+
+    def __init__(self, media: Media, most_bytes: int) -> None:
+        self._media, self._most_bytes = media, most_bytes
+        # Each count has one thread that writes it at a time.
+        self._submitted = self._started = 0
+
+    def submit(self, job: Callable[[], None], size: int) -> bool:
+        def run() -> None:
+            self._started += size
+            job()
+
+        if self._submitted - self._started >= self._most_bytes:
+            self._media.failed("the disk is too slow")
+            return False
+        self._submitted += size
+        self._media.submit(run)
+        return True
 
 
 class _PreRoll:
@@ -177,7 +198,8 @@ class CameraMedia:
         self._incidents: set[str] = set()
         self._clip: _ClipFile | None = None
         self._limit_s = self._until_s = math.inf
-        self._waiting_bytes = 0
+        self._video = _Allowance(media, _WAITING_VIDEO_BYTES)
+        self._pictures = _Allowance(media, _WAITING_PICTURE_BYTES)
 
     def tap(self, frame: Decoded) -> None:
         """Take a frame's packets, even if the frame itself will be dropped."""
@@ -235,7 +257,7 @@ class CameraMedia:
                 self._record(piece)
 
     def _record(self, piece: Piece) -> None:
-        if self._clip is not None and not self._submit(partial(self._clip.write, piece), _cost(piece)):
+        if self._clip is not None and not self._video.submit(partial(self._clip.write, piece), _cost(piece)):
             self._end_clip()
 
     def _end_clip(self) -> None:
@@ -259,22 +281,7 @@ class CameraMedia:
             finally:
                 files.finish(path)
 
-        # The cap lets a large frame through beside a full pre-roll. The decoder holds that frame anyway.
-        self._submit(save, min(frame.luma.size * 3 // 2, (WAITING_BYTES - PRE_ROLL_BYTES) * 3 // 4))
-
-    def _submit(self, job: Callable[[], None], size: int) -> bool:
-        if self._waiting_bytes + size > WAITING_BYTES:
-            self._media.failed("the disk is too slow")
-            return False
-
-        def run() -> None:
-            with self._lock:
-                self._waiting_bytes -= size
-            job()
-
-        self._waiting_bytes += size
-        self._media.submit(run)
-        return True
+        self._pictures.submit(save, frame.luma.size * 3 // 2)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ _NETWORK_OPTIONS = {
     "allowed_media_types": "video",
     "probesize": "32768",
     "analyzeduration": "100000",
+    # Most cameras sign their own certificates, which a check would refuse.
+    "tls_verify": "0",
 }
 # These carry no timestamps, and FFmpeg would make some up at 25 frames a second.
 _UNTIMED = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}
