@@ -1,5 +1,6 @@
 """joblib over a Dask cluster whose workers see the same files."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -8,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, rpc
 from joblib import Parallel
 from joblib._dask import DaskDistributedBackend
 
@@ -22,27 +23,36 @@ _PATIENCE_S = 10.0
 def cluster_parallel(address: str, clips: Sequence[VideoClip]) -> Iterator[Parallel]:
     """Connect to the scheduler, and check every worker before any work starts."""
     # Dask logs with tracebacks what is said here in one line.
-    dask_log = logging.getLogger("distributed")
-    level = dask_log.level
-    dask_log.setLevel(logging.CRITICAL + 1)
+    levels = {log: log.level for log in map(logging.getLogger, ["distributed", "distributed.client"])}
+    for log in levels:
+        log.setLevel(logging.CRITICAL + 1)
     try:
         with _connect(address) as client:
             _check_workers(client, clips)
             yield Parallel(-1, backend=_Backend(client=client), return_as="generator", batch_size=1)
     finally:
-        dask_log.setLevel(level)
+        for log, level in levels.items():
+            log.setLevel(level)
 
 
 def _connect(address: str) -> Client:
     try:
-        if not address.strip():
-            raise ValueError("Dask would start a cluster of its own")
+        # A Client that fails to start lingers, and prints a traceback as it is collected.
+        asyncio.run(asyncio.wait_for(_greet(address), _PATIENCE_S))
         return Client(address, timeout=_PATIENCE_S, set_as_default=False)
     except Exception as error:  # Dask raises half a dozen types for addresses that it cannot use.
         raise InputError(
             f"Cannot reach a Dask scheduler at {address!r}: "
             "give the address that `dask scheduler` prints, such as tcp://HOST:8786."
         ) from error
+
+
+async def _greet(address: str) -> None:
+    if not address.strip():
+        raise ValueError("no address")
+    async with rpc(address, timeout=_PATIENCE_S) as peer:
+        if (await peer.identity())["type"] != "Scheduler":
+            raise ValueError("not a scheduler")
 
 
 def _check_workers(client: Client, clips: Sequence[VideoClip]) -> None:

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from contextlib import contextmanager
 
@@ -66,6 +67,12 @@ def test_a_wrong_address_is_one_line(oddwatch, street_clip, monkeypatch, wrong):
     monkeypatch.setattr(cluster, "_PATIENCE_S", 0.3)
     line = oddwatch("train", street_clip, "-o", "m.npz", "--cluster", wrong.format(free_port()), fails=True)
     assert "Cannot reach a Dask scheduler" in line
+
+
+def test_nothing_follows_that_line_as_the_process_ends(street_clip, tmp_path):
+    command = ["train", street_clip, "-o", tmp_path / "m.npz", "--cluster", "127.0.0.1:port"]
+    done = subprocess.run([sys.executable, "-m", "oddwatch.device.cli", *command], capture_output=True)
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
 
 
 def test_a_missing_extra_is_one_line(oddwatch, street_clip, monkeypatch):

@@ -143,8 +143,8 @@ def test_a_replay_is_refused_even_after_a_restart_or_with_a_new_card(fleet):
 def test_the_signature_covers_names_hash_counter_and_data(fleet):
     fleet.device()
     piece = fleet.recorded_deploy()[0]
-    for part in b'"pi"', b'"yard"', fleet.new.hash.encode(), b'"counter":1', b"PK":
-        changed = part[:-1] + b"0" + part[-1:] if part != fleet.new.hash.encode() else b"0" * 64
+    changes = {b'"pi"': b'"pa"', b'"yard"': b'"door"', b'"counter":1': b'"counter":2', b"\nPK": b"\nPQ"}
+    for part, changed in (changes | {fleet.new.hash.encode(): fleet.old.hash.encode()}).items():
         assert "signature" in fleet.answer(piece.replace(part, changed, 1))["reason"]
     fleet.device("other")
     assert "another device" in fleet.answer(piece, "other")["reason"]
@@ -228,3 +228,18 @@ def test_pieces_shrink_to_the_brokers_limit(fleet):
 def test_a_limit_too_small_for_any_piece_is_named(fleet):
     fleet.device()
     assert "packets of 1 kB" in fleet.deploy("new.npz", "--timeout=2", status=1)
+
+
+def test_a_transfer_outlasts_a_restart_of_the_broker(fleet):
+    device, sign = fleet.device(), read_signer(fleet.folder / "key")
+    restarts = []
+
+    def interrupting(content):
+        if len(content) > 4000 and not restarts:
+            fleet.broker.stop()
+            restarts.append(fleet.broker.start())
+        return sign(content)
+
+    parcel = read_parcel(fleet.folder / "new.npz")
+    [outcome] = send_to_all(fleet.link(), parcel, ["pi"], "yard", interrupting, 20)
+    assert restarts and outcome.confirmed and device.models == [fleet.old.hash, fleet.new.hash]
