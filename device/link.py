@@ -109,8 +109,8 @@ class Link:
         began = time.monotonic()
         try:
             self._client.connect(self._broker.url.host, self._broker.port, _KEEPALIVE_S)
-            stream = self._client.socket()
-            assert stream is not None
+            if (stream := self._client.socket()) is None:
+                return None
             # Nagle's algorithm would hold a message back for up to 40 ms behind the one before.
             with socket.fromfd(stream.fileno(), socket.AF_INET, socket.SOCK_STREAM) as twin:
                 twin.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -181,6 +181,9 @@ class Sender:
         # A broker that objects does so at once. A later loss is the network's.
         if oldest is not None and time.monotonic() < oldest.sent_at + links.ANSWER_S:
             self.refusals.strike(oldest)
+        else:  # The broker may be restarting with other limits.
+            self.refusals.fatal.clear()
+            self.refusals.deaf.clear()
 
     def _transmit(self, item: Item) -> None:
         item.sent_at = time.monotonic()

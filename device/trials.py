@@ -11,6 +11,7 @@ from contextlib import suppress
 from oddwatch.device.broker import Broker
 from oddwatch.device.link import Closed, ConnectError, Heard, connect
 from oddwatch.device.sender import Item, Refusals, Sender
+from oddwatch.edge.errors import InputError
 
 RETRY_S = 60.0
 """How often the messages that were set aside are tried again."""
@@ -70,11 +71,14 @@ class Trials:
     def _work(self) -> None:
         while not self._stopped:
             job = self._jobs.get()
-            with suppress(ConnectError):
+            try:
                 if job is None:
                     self._retry()
                 elif not self._try(job) and not self._stopped:
                     self._refusals.note(job, f"it would not take {job.size} bytes")
+            except (ConnectError, InputError) as error:
+                if job is not None:
+                    self._refusals.note(job, f"a second connection failed: {error}")
             if self._jobs.empty() or self._stopped:
                 self._hang_up()
             if job is not None:
