@@ -13,10 +13,10 @@ from oddwatch.kernels.trails import Cells, Floats
 Rows = NDArray[np.float64]
 X, Y, VX, VY, LEFT, TOP, RIGHT, BOTTOM, CELLS, OWNER = range(10)
 BLOB_COLUMNS = 10
-SEEN, POINTS, ENDED, MIXED = 9, 10, 11, 12
-"""A track's latest sighting, the length of its history (0 for a free row), whether it has just ended, and
-whether it began as a merger."""
-TRACK_COLUMNS = 13
+SEEN, POINTS, ENDED, MIXED, CROSSED = 9, 10, 11, 12, 13
+"""A track's latest sighting, the length of its history (0 for a free row), whether it has just ended,
+whether it began as a merger, and when it last overlapped another."""
+TRACK_COLUMNS = 14
 LEAST_CELLS = 5
 COAST_S = 1.0
 _NOBODY, _SEVERAL = -1, -2
@@ -112,6 +112,14 @@ def _claim(blob: Rows, tracks: Rows) -> int:
 
 
 @inline
+def _swapped(track: Rows, blob: Rows, history: Rows, time_s: float) -> bool:
+    """Whether a track turns back just as it meets another, which is more likely the other one walking on."""
+    earlier = history[max(int(track[POINTS]) - 10, 0)]
+    along = (track[X] - earlier[1]) * blob[VX] + (track[Y] - earlier[2]) * blob[VY]
+    return bool(along < 0 and time_s - track[CROSSED] < COAST_S)
+
+
+@inline
 def _continue(track: Rows, blob: Rows, interval_s: float) -> None:
     pull = 1 - np.exp(-interval_s / _PULL_S)
     for column in (X, Y, LEFT, TOP, RIGHT, BOTTOM, CELLS):
@@ -135,6 +143,10 @@ def track_blobs(
             track[column] += track[VX] * interval_s
         for column in (Y, TOP, BOTTOM):
             track[column] += track[VY] * interval_s
+    for t in range(len(tracks)):
+        for other in range(t if tracks[t, POINTS] > 3 else 0):
+            if tracks[other, POINTS] > 3 and _overlap(tracks[t], tracks[other]) > 0:
+                tracks[t, CROSSED] = tracks[other, CROSSED] = time_s
     for b in range(count):
         blobs[b, OWNER] = _claim(blobs[b], tracks)
     ended = 0
@@ -154,7 +166,7 @@ def track_blobs(
             swollen = track[POINTS] > 10 and _girth(blob) > 1.3 * girth + 2 * CELL
             if swollen:
                 track[ENDED], blob[OWNER] = 1, _SEVERAL
-            elif track[POINTS] == history.shape[1]:
+            elif track[POINTS] == history.shape[1] or _swapped(track, blob, history[t], time_s):
                 track[ENDED] = 1
             elif not jumped and _girth(blob) > 0.6 * girth:
                 _continue(track, blob, interval_s)
@@ -166,6 +178,7 @@ def track_blobs(
         while free < len(tracks) and tracks[free, POINTS]:
             free += 1
         if blobs[b, OWNER] < 0 and free < len(tracks):
+            tracks[free, CROSSED] = -np.inf
             tracks[free, MIXED] = blobs[b, OWNER] == _SEVERAL
             for column in range(CELLS + 1):
                 tracks[free, column] = blobs[b, column]

@@ -1,6 +1,7 @@
 """Slow, plain twins of the tracker's kernels."""
 
 from dataclasses import dataclass, field
+from itertools import permutations
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -26,6 +27,7 @@ class Track:
     state: np.ndarray
     mixed: bool
     path: list = field(default_factory=list)
+    crossed_s: float = -np.inf
 
 
 def shared(a, b):
@@ -41,6 +43,9 @@ def track_blobs(tracks, blobs, time_s, interval_s):
     """Return the tracks that are under way after one more frame."""
     for track in tracks:
         track.state[[0, 1, 4, 5, 6, 7]] += np.tile(track.state[2:4], 3) * interval_s
+    for one, other in permutations([track for track in tracks if len(track.path) > 3], 2):
+        if shared(one.state, other.state).min() > 0:
+            one.crossed_s = time_s
     claims, ended, born = {track: [] for track in tracks}, set(), []
     for blob in blobs:
         ranks = {}
@@ -65,6 +70,8 @@ def track_blobs(tracks, blobs, time_s, interval_s):
         if len(track.path) > 10 and girth(blob) > 1.3 * size + 8:
             ended.add(track)
             born.append(Track(blob, True))
+        elif time_s - track.crossed_s < 1 and (track.state[:2] - track.path[-10:][0][1:]) @ blob[2:4] < 0:
+            ended.add(track)
         elif np.linalg.norm(blob[:2] - track.state[:2]) <= 0.3 * size + 4 and girth(blob) > 0.6 * size:
             track.state += (1 - np.exp(-interval_s / 0.2)) * (blob - track.state)
             track.state[2:4] = blob[2:4]

@@ -48,6 +48,12 @@ def test_fragments_and_mergers_raise_none(street_bundle):
     assert not trajectories(play(street_bundle, usual(25).adding(pillars)))
 
 
+@pytest.mark.parametrize("seed", range(500, 504))
+def test_people_who_cross_are_not_taken_for_one_turning_back(street_bundle, seed):
+    street = usual(20, seed).adding(walker(westward(EAST_Y + 2), 1, 21, seed=2))
+    assert "turning back" not in {event.reason for event in trajectories(play(street_bundle, street))}
+
+
 def test_what_motion_reported_from_the_start_is_not_reported_twice(street_bundle):
     street = Street(12, (walker(westward(EAST_Y), 1), cyclist(westward(), 1)))
     assert {event.kind for event in incidents(play(street_bundle, street))} == {"motion"}
