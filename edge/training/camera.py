@@ -1,9 +1,9 @@
 """Trains a camera's bundle: survey the footage, fit, then calibrate on what each fit did not see."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,11 @@ from oddwatch.edge.frames import Bytes, Clip
 from oddwatch.edge.training.budget import backing, calibrated, duration
 from oddwatch.edge.training.calibration import UNCALIBRATED, Replay, replay_part
 from oddwatch.edge.training.change import fit_change, fit_outlook
-from oddwatch.edge.training.folds import FOLDS, Part
 from oddwatch.edge.training.masks import find_clock, mask_cells
 from oddwatch.edge.training.motion import fit_motion
+from oddwatch.edge.training.passes import Map, Passes, Progress
 from oddwatch.edge.training.routes import fit_routes, why_no_routes
-from oddwatch.edge.training.survey import Survey, choose_view, merged, survey_part
-
-Outcome = TypeVar("Outcome")
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-Progress = Callable[[str, int, int], None]
+from oddwatch.edge.training.survey import Survey, choose_view, merged
 
 
 class Trained(NamedTuple):
@@ -42,7 +38,7 @@ def train(
 ) -> Trained:
     """Learn what is normal in clips of one view.
 
-    What is black in `mask`, a picture of any size, is ignored. `map` must yield its results in input order.
+    What is black in `mask`, a picture of any size, is ignored.
     """
     if not 0 < false_alarms_per_day <= 10_000:
         raise InputError(
@@ -50,36 +46,25 @@ def train(
         )
     if not clips:
         raise InputError("there is no footage to learn from; give at least one video")
-
-    def each(stage: str, function: Callable[[Any], Outcome], items: Sequence[Any]) -> Iterator[Outcome]:
-        if progress:
-            progress(stage, 0, len(items))
-        for done, outcome in enumerate(map(function, items), 1):
-            if progress:
-                progress(stage, done, len(items))
-            yield outcome
-
+    passes = Passes(map, progress)
     view = choose_view(clips[0])
     if mask is not None:
         view = replace(view, watched=mask_cells(mask, view).astype(np.uint8))
-    parts = [Part(clip, number, len(clips)) for number, clip in enumerate(clips)]
-    folds = [Survey(view) for _ in range(FOLDS)]
-    for surveys in each("Watching", partial(survey_part, view), parts):
-        for fold, survey in surveys.items():
-            folds[fold].merge(survey)
-
+    parts, folds, notes = passes.survey(view, clips)
     whole = merged(view, folds)
-    notes = [f"Learned from {duration(whole.seconds)} of footage."]
+    notes.append(f"Learned from {duration(whole.seconds)} of footage.")
     clock, watched = find_clock(whole), watched_cells(view, ())
     if clock.any() and (watched & ~clock).any():
         whole.view = view = replace(view, watched=(watched & ~clock).astype(np.uint8))
         notes.append(f"Found a burnt-in clock, and will ignore that {clock.mean():.1%} of the view.")
 
     without = [merged(view, (survey for survey in folds if survey is not held)) for held in folds]
-    bundle, *held_out = each("Learning", _fit, [whole, *without])
+    bundle, *held_out = passes.each("Learning", _fit, [whole, *without])
     replay = Replay(0.0, {}, {})
     if bundle:
-        replay = reduce(Replay.joined, each("Calibrating", partial(replay_part, bundle, held_out), parts))
+        replay = reduce(
+            Replay.joined, passes.each("Calibrating", partial(replay_part, bundle, held_out), parts)
+        )
     if not (bundle and replay.seconds):
         raise InputError(
             f"too little moves in these {duration(whole.seconds)} of footage to learn from; "

@@ -27,9 +27,9 @@ def fit_change(survey: Survey) -> ChangeModel | None:
     )
 
 
-def learn_patterns(pictures: list[Bytes], grid: tuple[int, int]) -> NDArray[np.int8]:
+def learn_patterns(pictures: list[Bytes], grid: tuple[int, int], least_members: int = 8) -> NDArray[np.int8]:
     """Return each tile's patterns, from settled pictures in random order."""
-    rows, columns = grid
+    (rows, columns), k = grid, min(PATTERNS, max(len(pictures) // least_members, 1))
     looks, brightness = (
         np.empty((len(pictures), 1, columns, AREA), np.float32),
         np.empty((1, columns), np.float32),
@@ -39,14 +39,13 @@ def learn_patterns(pictures: list[Bytes], grid: tuple[int, int]) -> NDArray[np.i
     for top in range(0, rows * TILE_STEP, TILE_STEP):
         for picture, out in zip(pictures, looks, strict=True):
             describe_tiles(picture[top : top + TILE], logs, out, brightness)
-        patterns.append(_cluster(np.ascontiguousarray(looks[:, 0].swapaxes(0, 1))))
+        patterns.append(_cluster(np.ascontiguousarray(looks[:, 0].swapaxes(0, 1)), k))
     return np.clip(np.rint(np.multiply(patterns, PATTERN_UNIT)), -127, 127).astype(np.int8)
 
 
-def _cluster(looks: Floats) -> Floats:
+def _cluster(looks: Floats, k: int) -> Floats:
     """Spherical k-means on `looks` (tiles, n, AREA), for all tiles at once."""
     count = looks.shape[1]
-    k = min(PATTERNS, max(count // 8, 1))
     centres = looks[:, :k]
     for _ in range(4):
         members = (looks @ centres.swapaxes(1, 2)).argmax(axis=2)[:, None] == np.arange(k)[:, None]

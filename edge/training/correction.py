@@ -1,0 +1,177 @@
+"""Adds footage to what a bundle takes for normal, without the footage that it was trained on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter, maximum_filter
+
+from oddwatch.edge.areas import Flags
+from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.change.model import MOST_PATTERNS, ChangeModel
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Clip, Floats
+from oddwatch.edge.landmarks import Outlook
+from oddwatch.edge.motion.combinations import Combinations
+from oddwatch.edge.motion.model import Habits, MotionModel
+from oddwatch.edge.pipeline import Pipeline
+from oddwatch.edge.tracks.model import TrackModel
+from oddwatch.edge.tracks.paths import Tracks, describe
+from oddwatch.edge.training.budget import duration
+from oddwatch.edge.training.camera import Trained
+from oddwatch.edge.training.change import fit_outlook, learn_patterns
+from oddwatch.edge.training.combinations import fit_combinations
+from oddwatch.edge.training.motion import learn_habits, sampled_blocks
+from oddwatch.edge.training.passes import Map, Passes, Progress
+from oddwatch.edge.training.survey import Survey, merged
+from oddwatch.kernels.appearance import NOTICED, PATTERN_UNIT
+from oddwatch.kernels.blocks import DIRECTIONS, OCTAVE_BINS, SLOWEST, SPEED_BINS
+
+EXAMPLE_S = 900.0
+"""Footage up to this long is an example of a false alarm, and is learned until it is quiet. Longer footage
+counts like the first, so that the oddities in it stay odd."""
+_EMPHASES = (1, 4, 16, 64)
+_QUIET = 0.6
+_MOST_COMBINATIONS, _MOST_NEW_NODES = 256, 64
+_USUAL_FEATURES = 4 * DIRECTIONS
+"""The bands up to the usual speed. What lies beyond is better learned by place than for the whole view."""
+
+
+class _Trial(NamedTuple):
+    events: int
+    top_motion: float
+    hot: Flags
+
+
+def extend(
+    base: Bundle, clips: Sequence[Clip], *, map: Map = map, progress: Progress | None = None
+) -> Trained:
+    """Return `base` with these clips of its view learned as normal too. Its thresholds stay as they are."""
+    if not (base.view and base.motion and base.motion.habits):
+        raise InputError("--more needs a --base that was trained on video; make one with `oddwatch train`")
+    if not clips:
+        raise InputError("there is no footage to add; give at least one video")
+    passes, motion = Passes(map, progress), base.motion
+    parts, folds, notes = passes.survey(base.view, clips, base.outlook.edges if base.outlook else None)
+    survey, clips = merged(base.view, folds), [part.clip for part in parts]
+
+    def trial(bundle: Bundle) -> _Trial:
+        events, tops, hot = zip(*passes.each("Checking", partial(_try, bundle), clips), strict=True)
+        return _Trial(sum(events), max(tops), np.any(hot, axis=0))
+
+    before = trial(base)
+    bundle = replace(
+        base,
+        change=base.change and _with_looks(base.change, survey),
+        outlook=base.outlook and _widened(base.outlook, fit_outlook(survey)),
+        tracks=_with_routes(base.tracks, survey)
+        if base.tracks and survey.seconds <= EXAMPLE_S
+        else base.tracks,
+    )
+    # The next such scene will differ a little, so what was strange is spread out, and learned with a margin.
+    rare = maximum_filter(before.hot, 7)[..., None] & _rare_bins(base.motion.habits)
+    strange = gaussian_filter(survey.tally * rare, (3, 3, 0))
+
+    def emphasised(times: float, anywhere: bool = False) -> Bundle:
+        return replace(bundle, motion=_with_motion(motion, survey, survey.tally + times * strange, anywhere))
+
+    if survey.seconds > EXAMPLE_S or before.top_motion < _QUIET:
+        bundle = emphasised(0)
+    else:
+        enough = next((times for times in _EMPHASES if trial(emphasised(times)).top_motion < _QUIET), None)
+        bundle = emphasised(4 * enough) if enough else emphasised(_EMPHASES[-1], anywhere=True)
+    counts = f"{before.events} before, {trial(bundle).events} now"
+    notes.append(f"Added {duration(survey.seconds)} of footage. Events in it: {counts}.")
+    return Trained(bundle, tuple(notes))
+
+
+def _try(bundle: Bundle, clip: Clip) -> _Trial:
+    pipeline = Pipeline(bundle)
+    motion, events, top, hot = pipeline.watches[0], 0, 0.0, np.zeros(pipeline.scene.view.cells, np.bool_)
+    for frame in clip.frames():
+        result = pipeline.step(*frame)
+        events += sum(event.type == "new" for event in result.events)
+        if result.analysed and motion.score > _QUIET / 2:
+            top = max(top, motion.score)
+            hot |= motion.detector.heat() > 0.1 * motion.detector.level
+    return _Trial(events, top, hot)
+
+
+def _rare_bins(habits: Habits) -> Flags:
+    """Return which entries of a tally are unusual, so that ordinary passers-by are not emphasised too."""
+    speeds = SLOWEST * 2 ** (np.arange(1, SPEED_BINS + 1) / OCTAVE_BINS)
+    rare: Flags = np.dstack([habits.against > 0, speeds > habits.speed[..., None]]) | (
+        habits.astray[..., None] > 0
+    )
+    return rare
+
+
+def _with_motion(model: MotionModel, survey: Survey, tally: Floats, anywhere: bool) -> MotionModel:
+    """Add to what is usual at each place, then add combinations for what is still not covered."""
+    assert model.habits
+    habits, old = learn_habits(model.habits.seconds + tally), model.combinations
+    X = sampled_blocks(survey, habits)
+    energy = np.square(X)
+    ordinary = anywhere | (energy[:, _USUAL_FEATURES:].sum(axis=1) < 0.1 * energy.sum(axis=1))
+    uncovered = X[(old.score(X) > old.threshold) & ordinary]
+    room = min(_MOST_COMBINATIONS - len(old.Q), 12)
+    if len(uncovered) < 8 or room < 1:
+        return replace(model, habits=habits)
+    new = fit_combinations(uncovered, n_atoms=old.Q.shape[2], max_combinations=room, lam=old.threshold)
+    Q, tau = np.concatenate([old.Q, new.Q]), np.concatenate([old.tau, new.tau])
+    weighting = {"max_weight": old.max_weight, "reach": old.reach, "memory": old.memory}
+    joined = Combinations.from_bases(Q, tau, old.threshold, old.mu, **weighting)
+    return replace(model, habits=habits, combinations=joined)
+
+
+def _with_looks(model: ChangeModel, survey: Survey) -> ChangeModel:
+    """Give each tile the patterns that it lacks."""
+    old, pictures = model.patterns, survey.settled.items()
+    if not pictures:
+        return model
+    new = learn_patterns(pictures, old.shape[:2], least_members=1)
+    cosines = new.astype(np.float32) @ old.astype(np.float32).swapaxes(2, 3) / PATTERN_UNIT**2
+    new[np.square(cosines).max(axis=3) > 1 - NOTICED / 2] = 0
+    patterns = np.concatenate([old, new], axis=2)
+    used = patterns.any(axis=3)
+    order = np.argsort(~used, axis=2, kind="stable")[..., : min(used.sum(axis=2).max(), MOST_PATTERNS)]
+    patterns = np.take_along_axis(patterns, order[..., None], axis=2)
+    return replace(
+        model, patterns=patterns, visits=model.visits + survey.visits, seconds=model.seconds + survey.seconds
+    )
+
+
+def _widened(old: Outlook, new: Outlook | None) -> Outlook:
+    if new is None:
+        return old
+
+    def both(one: tuple[float, float], other: tuple[float, float]) -> tuple[float, float]:
+        return min(one[0], other[0]), max(one[1], other[1])
+
+    # Footage that is blank throughout matches its own edges, so only its contrast gives it away.
+    seen = new.brightness if new.contrast < 0.3 * old.contrast else new.blank
+    blank = both(old.blank, seen) if old.blank and seen else old.blank or seen
+    brightness, repeat_s = both(old.brightness, new.brightness), max(old.repeat_s, new.repeat_s)
+    return replace(old, brightness=brightness, blank=blank, repeat_s=repeat_s)
+
+
+def _with_routes(model: TrackModel, survey: Survey) -> TrackModel:
+    """Put a node on each stretch of track that is far from all others. It has no say in the ELM's output."""
+    if not (model.window_s and model.alarm):
+        return model
+    X, quiet = (
+        describe(Tracks.of(survey.paths.items()), model.window_s, sliding=True).X,
+        0.3 * model.alarm.level,
+    )
+    for _ in range(_MOST_NEW_NODES):
+        raw, elm = model.raw(X), model.elm
+        if raw.max(initial=0) < quiet:
+            break
+        node = ((model.inputs(X[[raw.argmax()]]) - elm.centre) * elm.scale).astype(np.float32)
+        beta = np.concatenate([np.zeros(1, np.float32), elm.beta])
+        model = replace(
+            model, elm=replace(elm, nodes=np.vstack([node, elm.nodes]), beta=beta, usual=elm.usual + 1)
+        )
+    return model

@@ -1,0 +1,85 @@
+"""Passes over the footage, spread by the caller's `map` and reported to its progress bar."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from oddwatch.edge.areas import watched_cells
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Clip, Floats
+from oddwatch.edge.landmarks import MATCH, Landmarks, contrast, edge_map
+from oddwatch.edge.training.folds import FOLDS, Part
+from oddwatch.edge.training.survey import Survey, survey_part
+from oddwatch.edge.view import View
+
+Outcome = TypeVar("Outcome")
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+"""Like `map`: it must yield its results in input order."""
+Progress = Callable[[str, int, int], None]
+_CANDIDATES = 9
+
+
+class Passes(NamedTuple):
+    """How work is spread and shown."""
+
+    map: Map
+    progress: Progress | None
+
+    def each(self, stage: str, function: Callable[[Any], Outcome], items: Sequence[Any]) -> Iterator[Outcome]:
+        """Yield the function's outcome for each item, in order."""
+        if self.progress:
+            self.progress(stage, 0, len(items))
+        for done, outcome in enumerate(self.map(function, items), 1):
+            if self.progress:
+                self.progress(stage, done, len(items))
+            yield outcome
+
+    def survey(self, view: View, clips: Sequence[Clip], edges: Floats | None = None) -> "Surveyed":
+        """Survey the clips that show the view with these `edges`, or else the one that most of them show."""
+        parts = [Part(clip, number, len(clips)) for number, clip in enumerate(clips)]
+        folds, looks = [Survey(view) for _ in range(FOLDS)], {}
+        for number, surveys in enumerate(self.each("Watching", partial(survey_part, view), parts)):
+            for fold, survey in surveys.items():
+                folds[fold].merge(survey)
+            if pictures := [picture for survey in surveys.values() for picture in survey.settled.items()[:5]]:
+                looks[number] = np.median(pictures, axis=0).astype(np.uint8)
+        strangers = _other_views(view, looks, edges)
+        if not strangers:
+            return Surveyed(parts, folds, [])
+        names = ", ".join(clips[number].name for number in strangers[:5])
+        names += f" and {len(strangers) - 5} more" if len(strangers) > 5 else ""
+        if 2 * len(strangers) >= len(clips):
+            raise InputError(
+                f"another view is shown by {names}; a model is for one camera that has not moved"
+            )
+        rest = self.survey(
+            view, [clip for number, clip in enumerate(clips) if number not in strangers], edges
+        )
+        return rest._replace(notes=[f"Left out for showing another view: {names}.", *rest.notes])
+
+
+class Surveyed(NamedTuple):
+    """The clips that were used, each fold's survey, and what the owner should know."""
+
+    parts: list[Part]
+    folds: list[Survey]
+    notes: list[str]
+
+
+def _other_views(view: View, looks: dict[int, Any], edges: Floats | None) -> list[int]:
+    """Return the clips whose picture is clear, yet lacks the view's edges."""
+    if not looks:
+        return []
+    contrasts = {number: contrast(picture) for number, picture in looks.items()}
+    clear = [number for number in looks if contrasts[number] > 0.3 * np.median(list(contrasts.values()))]
+
+    def mismatches(reference: Floats) -> list[int]:
+        landmarks = Landmarks(reference, watched_cells(view, ()))
+        return [number for number in clear if landmarks.locate(looks[number]).match < 0.7 * MATCH]
+
+    if edges is not None:
+        return mismatches(edges)
+    candidates = clear[:: len(clear) // _CANDIDATES + 1]
+    return min((mismatches(edge_map(looks[number])) for number in candidates), key=len, default=[])
