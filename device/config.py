@@ -81,6 +81,12 @@ def _area(value: object) -> Polygon:
         raise ValueError(str(error).removeprefix("--ignore: ").replace("an ignored area", "it")) from None
 
 
+def _key(text: str, info: ValidationInfo) -> str:
+    """A key's own text stays as it is, and the name of a file starts from the site file's folder."""
+    beside = os.path.join(info.context or "", text)
+    return beside if os.path.exists(beside) else text
+
+
 def _topic_prefix(text: str) -> str:
     return "/".join(check_name(level, "prefix") for level in text.split("/"))
 
@@ -149,7 +155,7 @@ class Site(_Table):
     state: Place | None = None
     backend: BackendName = "numba"
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
-    trusted_keys: list[str] = []
+    trusted_keys: list[Annotated[str, AfterValidator(_key)]] = []
     mqtt: MqttConfig | None = None
     media: MediaConfig = MediaConfig()
     cameras: dict[Annotated[str, AfterValidator(lambda name: check_name(name, "camera"))], CameraConfig]

@@ -1,0 +1,74 @@
+"""Site files, and running them as a process or in a thread."""
+
+import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from unittest import mock
+from urllib.request import ProxyHandler, build_opener
+
+from oddwatch.device import service
+from oddwatch.device.config import read_site
+from tests.servers import RtspCamera, wait_for
+
+
+def write_site(folder, cameras, broker=None, **top):
+    """Write `folder`/site.toml for device `pi`. `cameras` holds each one's keys by name."""
+    tables = {"": {"device": "pi", "state": "state", **top}}
+    tables |= {"[mqtt]": {"url": broker}} if broker else {}
+    tables |= {f"[cameras.{name}]": keys for name, keys in cameras.items()}
+    lines = []
+    for heading, keys in tables.items():
+        lines += [heading, *(f"{key} = {json.dumps(value, default=str)}" for key, value in keys.items())]
+    (folder / "site.toml").write_text("\n".join(lines) + "\n")
+    return folder / "site.toml"
+
+
+@contextmanager
+def as_process(site, **options):
+    """Leaving the block kills it."""
+    command = [sys.executable, "-m", "oddwatch.device.cli", "run", "--config", site]
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def in_thread(site):
+    """Leaving the block stops it as a signal would."""
+    chores = service._Chores()
+    with mock.patch.object(service, "_Chores", lambda: chores), ThreadPoolExecutor(1) as pool:
+        running = pool.submit(service.run_site, read_site(site))
+        try:
+            yield
+        finally:
+            chores.stop()
+            running.result()
+
+
+def metrics(port):
+    """The values by name and labels, or nothing while there is no page."""
+    with suppress(OSError), build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as page:
+        rows = [line.rpartition(" ") for line in page.read().decode().splitlines() if line[0] != "#"]
+        return {name.removeprefix("oddwatch_"): float(value) for name, _, value in rows}
+    return {}
+
+
+def until(subscriber, topic, payload):
+    wait_for(lambda: subscriber.payloads(topic)[-1:] == [payload])
+
+
+class HastyCamera(RtspCamera):
+    """Sends five times too fast, with the usual timestamps."""
+
+    class _Hasty(threading.Event):
+        def wait(self, timeout):
+            return super().wait(timeout / 5)
+
+    def __enter__(self):
+        self._done = self._Hasty()
+        return super().__enter__()

@@ -1,0 +1,300 @@
+"""What camera owners run into, against a real broker and RTSP server."""
+
+import base64
+import hashlib
+import json
+import logging
+import os
+import resource
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+from paho.mqtt import publish, subscribe
+
+from oddwatch.device import camera, service
+from oddwatch.device.cli import console
+from oddwatch.device.demo.street import Street, cyclist, westward
+from oddwatch.device.encode import write_video
+from oddwatch.device.state import open_state
+from oddwatch.edge import Pipeline
+from oddwatch.edge.errors import InputError
+from tests.device.sites import HastyCamera, as_process, in_thread, metrics, until, write_site
+from tests.servers import Mediamtx, Subscriber, free_port, wait_for
+from tests.staging import usual
+
+
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    """A folder with `odd.mp4`, where a cyclist passes, and `calm.mp4`."""
+    folder = tmp_path_factory.mktemp("videos")
+    odd = Street(12, (cyclist(westward(margin=18), start_s=2),))
+    for name, street in ("odd", odd), ("calm", usual(30)):
+        write_video(folder / f"{name}.mp4", street.pictures(), 10, keyframe_interval_s=1, options={"bf": "0"})
+    return folder
+
+
+@pytest.fixture
+def odd(videos, mediamtx, street_model):
+    """The keys of a camera that has an incident every two or three seconds."""
+    with HastyCamera(videos / "odd.mp4", mediamtx.url):
+        yield {"model": street_model, "source": mediamtx.url}
+
+
+def command(broker, topic, payload, retain=False):
+    publish.single(f"oddwatch/pi/{topic}/set", payload, 1, retain, "127.0.0.1", broker.port)
+
+
+def seen(port, name, camera="yard"):
+    return metrics(port).get(f'{name}{{camera="{camera}"}}', 0)
+
+
+def wait_for_frames(port, count):
+    enough = seen(port, "frames_total") + count
+    wait_for(lambda: seen(port, "frames_total") >= enough)
+
+
+def assert_whole(events):
+    """Apart from repeats, the messages count up from 1 and every incident ends."""
+    assert list(dict.fromkeys(e["seq"] for e in events)) == list(range(1, events[-1]["seq"] + 1))
+    assert len({e["epoch"] for e in events}) == 1
+    assert {e["id"] for e in events if e["type"] == "new"} == {e["id"] for e in events if e["type"] == "end"}
+
+
+def test_slow_scoring_drops_frames_but_no_packets(odd, tmp_path, monkeypatch):
+    step, port = Pipeline.step, free_port()
+    monkeypatch.setattr(service, "warm_up", lambda *_: None)
+    monkeypatch.setattr(Pipeline, "step", lambda *arguments: time.sleep(0.3) or step(*arguments))
+    with in_thread(write_site(tmp_path, {"yard": odd}, metrics_port=port)):
+        wait_for(lambda: seen(port, "dropped_frames_total") >= 1)
+        assert seen(port, "damaged_frames_total") == 0
+
+
+def test_failing_cameras_touch_no_other_and_show_no_password(
+    odd, videos, serve, mosquitto, tmp_path, monkeypatch, caplog, street_model
+):
+    # mediamtx refuses a password with a colon, so test_stream.py tries that one over HTTP.
+    passwords = {"hash": "a#b7q", "escape": "a%23b7q", "all": "p@ss/?+ x7q"}
+    servers = {}
+    for name, password in passwords.items():
+        digest = base64.b64encode(hashlib.sha256(password.encode()).digest()).decode()
+        servers[name] = serve(Mediamtx, login=("admin", f"sha256:{digest}"))
+    sources = {name: servers[name].url.replace("//", f"//admin:{passwords[name]}@") for name in servers}
+    sources["refused"] = servers["hash"].url.replace("//", "//admin:wrong7q@")
+    sources["away"] = f"rtsp://127.0.0.1:{free_port()}/cam?password=query7q"
+    cameras = {name: {"model": street_model, "source": source} for name, source in sources.items()}
+    cameras |= {"yard": odd, "faulty": odd | {"online": False}}
+    step, faults = Pipeline.step, [RuntimeError("rtsp://admin:thrown7q@camera")] * 2
+
+    def failing(pipeline, *frame):
+        if faults and not pipeline.settings.online:
+            raise faults.pop()
+        return step(pipeline, *frame)
+
+    monkeypatch.setattr(Pipeline, "step", failing)
+    monkeypatch.setattr(camera, "RESTART_S", 0.01)
+    monkeypatch.setattr(camera, "NEW_CAMERA_S", 0)
+    with Subscriber(mosquitto.port) as subscriber:
+        with in_thread(write_site(tmp_path, cameras, mosquitto.url)):
+            for name, server in servers.items():
+                until(subscriber, f"{name}/health", "offline")
+                with HastyCamera(videos / "calm.mp4", server.url):
+                    until(subscriber, f"{name}/health", "ok")
+                until(subscriber, f"{name}/health", "offline")
+            wait_for(lambda: subscriber.payloads("yard/events") and subscriber.payloads("faulty/events"))
+        until(subscriber, "status", "offline")
+    assert subscriber.payloads("yard/health") == ["starting", "ok", "offline"]
+    assert (
+        subscriber.payloads("away/health") == subscriber.payloads("refused/health") == ["starting", "offline"]
+    )
+    assert json.loads(subscriber.payloads("faulty/stats")[-1])["failures"] == 2
+    assert_whole([event for event in subscriber.events() if event["camera"] == "yard"])
+    assert "RuntimeError at" in caplog.text and "7q" not in caplog.text
+    assert not any(b"7q" in message.payload for message in subscriber.messages)
+    assert not any(b"wrong7q" in file.read_bytes() for file in (tmp_path / "state").glob("outbox*"))
+
+
+def test_events_outlast_a_dead_broker_and_a_kill_in_mid_incident(odd, mosquitto, tmp_path):
+    port = free_port()
+    site = write_site(tmp_path, {"yard": odd}, mosquitto.url, metrics_port=port)
+    mosquitto.stop()
+    with as_process(site):
+        wait_for(lambda: seen(port, "events_total") == 2)
+    mosquitto.start()
+    with Subscriber(mosquitto.port) as subscriber, as_process(site) as process:
+        until(subscriber, "status", "online")
+        backlog = subscriber.events()
+        assert subscriber.payloads("state")[0] == "OFF"
+        wait_for(lambda: subscriber.payloads("live"))
+        process.terminate()
+        assert process.wait() == 0
+        until(subscriber, "status", "offline")
+    assert_whole(subscriber.events())
+    second = [event["id"] for event in backlog if event["type"] == "new"][1]
+    assert [e["interrupted"] for e in backlog if (e["id"], e["type"]) == (second, "end")] == [True]
+    assert not {json.loads(live)["id"] for live in subscriber.payloads("live")} & {backlog[0]["id"], second}
+    assert (subscriber.payloads("state")[-1], subscriber.payloads("health")[-1]) == ("OFF", "offline")
+
+
+def test_commands_discovery_and_state_return_after_either_restart(odd, mosquitto, tmp_path):
+    port, pictures = free_port(), {"send_snapshots": True, "save_snapshots": True, "save_clips": True}
+    cameras = {"yard": odd | pictures | {"commands": True}, "gate": odd}
+    site = write_site(tmp_path, cameras, mosquitto.url, metrics_port=port)
+    command(mosquitto, "yard/armed", "OFF", retain=True)
+    with in_thread(site):
+        with Subscriber(mosquitto.port) as subscriber:
+            wait_for(lambda: any(m.payload[:2] == b"\xff\xd8" for m in subscriber.messages))
+        mosquitto.stop()
+        mosquitto.start()
+        with Subscriber(mosquitto.port) as subscriber:
+            until(subscriber, "status", "online")
+            until(subscriber, "yard/health", "ok")
+            discovery = subscribe.simple("homeassistant/#", hostname="127.0.0.1", port=mosquitto.port)
+            assert b"yard/armed/set" in discovery.payload and b"gate/armed/set" not in discovery.payload
+            for topic, payload in [("yard/sensitivity", bad) for bad in ("nan", "9", b"\xff")]:
+                command(mosquitto, topic, payload)
+            command(mosquitto, "gate/armed", "OFF")
+            command(mosquitto, "yard/sensitivity", "2.5")
+            command(mosquitto, "yard/armed", "off")
+            until(subscriber, "yard/armed", "OFF")
+            assert set(subscriber.payloads("yard/sensitivity")) == {"1", "2.5"}
+            assert set(subscriber.payloads("gate/armed")) == {"ON"}
+    saved = set((tmp_path / "state/media").rglob("*.*"))
+    assert {(file.parent.name, file.suffix) for file in saved} == {("yard", ".jpg"), ("yard", ".mp4")}
+
+    with Subscriber(mosquitto.port) as subscriber, in_thread(site):
+        wait_for(lambda: seen(port, "events_total", "gate"))
+        wait_for_frames(port, 10)
+        fresh = {
+            message.topic.removeprefix("oddwatch/pi/")
+            for message in subscriber.messages
+            if not message.retain
+        }
+        assert not fresh & {"yard/events", "yard/live", "yard/snapshot", "gate/snapshot"}
+        assert set((tmp_path / "state/media").rglob("*.*")) == saved
+        assert subscriber.payloads("yard/sensitivity")[-1] == "2.5"
+        command(mosquitto, "yard/armed", "ON")
+        assert json.loads(wait_for(lambda: subscriber.payloads("yard/events"))[0])["type"] == "new"
+
+
+def test_a_clock_that_jumps_from_1970_spoils_no_incident(odd, mosquitto, tmp_path, monkeypatch):
+    clock, start = time.time, time.time()
+    with Subscriber(mosquitto.port) as subscriber:
+        monkeypatch.setattr(time, "time", lambda: clock() - (0 if subscriber.events() else start))
+        with in_thread(write_site(tmp_path, {"yard": odd}, mosquitto.url)):
+            wait_for(lambda: len(subscriber.payloads("live")) == 2)
+        until(subscriber, "status", "offline")
+    first, second = [event for event in subscriber.events() if event["type"] == "end"]
+    assert first["start_time"] <= first["end_time"] <= first["start_time"] + 12 < start < second["start_time"]
+    assert first["id"] != second["id"]
+
+
+def test_idling_writes_nothing_and_a_full_disk_stops_nothing(
+    videos, street_model, mediamtx, mosquitto, tmp_path
+):
+    port, keys = free_port(), {"model": street_model, "source": mediamtx.url, "save_snapshots": True}
+    site = write_site(tmp_path, {"yard": keys}, mosquitto.url, metrics_port=port)
+
+    def written():
+        return {file: file.stat().st_mtime_ns for file in (tmp_path / "state").rglob("*")}
+
+    with Subscriber(mosquitto.port) as subscriber, as_process(site, stderr=subprocess.PIPE) as process:
+        with HastyCamera(videos / "odd.mp4", mediamtx.url):
+            wait_for(lambda: subscriber.events())
+        until(subscriber, "health", "offline")
+        with HastyCamera(videos / "calm.mp4", mediamtx.url):
+            wait_for_frames(port, 60)
+            before = written()
+            wait_for_frames(port, 60)
+            assert written() == before
+        until(subscriber, "health", "offline")
+        stored = subscriber.events()
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, 0))
+        with HastyCamera(videos / "odd.mp4", mediamtx.url):
+            wait_for(lambda: len(subscriber.events()) > len(stored))
+        process.terminate()
+        assert (b"keeping messages in memory" in process.stderr.read(), process.wait()) == (True, 0)
+        until(subscriber, "status", "offline")
+    # After a crash the stored count would come back, so these must not go on from it.
+    unstored = subscriber.events()[len(stored) :]
+    assert_whole(unstored)
+    assert unstored[0]["epoch"] != stored[0]["epoch"]
+
+
+def test_weights_come_back_and_a_recording_leaves_them(
+    videos, street_model, street_bundle, mediamtx, tmp_path
+):
+    def learned(source, frames):
+        port = free_port()
+        with in_thread(
+            write_site(tmp_path, {"yard": {"model": street_model, "source": source}}, metrics_port=port)
+        ):
+            wait_for(lambda: metrics(port) and seen(port, "frames_total") >= frames)
+        with open_state(tmp_path / "state") as state:
+            return state.recall(f"yard/weights/{street_bundle.hash}")
+
+    with HastyCamera(videos / "calm.mp4", mediamtx.url):
+        tau = learned(mediamtx.url, 40)
+    assert sum(tau) > street_bundle.motion.combinations.tau.sum()
+    assert learned(videos / "calm.mp4", 12) == learned(mediamtx.url, 0) == tau
+
+
+def test_a_swap_ends_the_incident_and_a_bad_model_changes_nothing(
+    odd, street_bundle, mosquitto, tmp_path, monkeypatch
+):
+    swaps, other = [], replace(street_bundle, change=None)
+    monkeypatch.setattr(service.Rollout, "accept", lambda _self, _camera, swap: swaps.append(swap))
+    with Subscriber(mosquitto.port) as subscriber:
+        with in_thread(write_site(tmp_path, {"yard": odd}, mosquitto.url)):
+            wait_for(subscriber.events)
+            with pytest.raises(InputError, match="not trained on video"):
+                swaps[0](type(other)())
+            swaps[0](other)
+            wait_for(lambda: subscriber.events()[-1]["model"] == other.hash[:8])
+        until(subscriber, "status", "offline")
+    assert subscriber.events()[0]["model"] == street_bundle.hash[:8]
+    assert_whole(subscriber.events())
+
+
+def test_the_watchdog_is_fed_only_while_every_loop_turns(odd, tmp_path, monkeypatch, caplog):
+    address, hang, step = f"oddwatch-test-{os.getpid()}", [], Pipeline.step
+    monkeypatch.setenv("NOTIFY_SOCKET", f"@{address}")
+    monkeypatch.setattr(service, "TICK_S", 0.05)
+    monkeypatch.setattr(Pipeline, "step", lambda *arguments: wait_for(lambda: not hang) and step(*arguments))
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{address}")
+        systemd.settimeout(60)
+        with in_thread(write_site(tmp_path, {"yard": odd})):
+            assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
+            hang.append(True)
+            monkeypatch.setattr(camera, "STUCK_S", 0.5)
+            wait_for(lambda: "watchdog is not fed: yard" in caplog.text)
+            systemd.settimeout(0.3)
+            with suppress(TimeoutError):
+                for _ in range(1000):
+                    systemd.recv(99)
+                pytest.fail("it is still fed")
+            hang.clear()
+            systemd.settimeout(60)
+            assert systemd.recv(99) == b"WATCHDOG=1"
+
+
+def test_doctor_tries_each_camera_and_the_broker(oddwatch, odd, mosquitto, tmp_path, capsys):
+    report = oddwatch("doctor", "--config", write_site(tmp_path, {"yard": odd}, mosquitto.url))
+    assert "ok, 320x180" in report and "ok, a round trip" in report
+    away = odd | {"source": f"rtsp://admin:secret@127.0.0.1:{free_port()}/cam"}
+    mosquitto.stop()
+    site = write_site(tmp_path, {"yard": odd, "gate": away}, mosquitto.url)
+    assert "failed: Camera gate, Broker." in oddwatch("doctor", "--config", site, fails=True)
+
+
+def test_a_line_that_repeats_is_left_out_and_counted(capsys, monkeypatch):
+    with console.show_logs(), console.sparing_logs():
+        for index in range(101):
+            monkeypatch.setattr(console, "LOG_WINDOW_S", 0 if index == 100 else 600)
+            logging.getLogger("oddwatch.test").warning("100%% of %d", index)
+    lines = capsys.readouterr().err.splitlines()
+    assert (len(lines), lines[-1]) == (6, "100% of 100 (95 such lines were left out.)")
