@@ -81,7 +81,7 @@ def extend(
         bundle = emphasised(0)
     else:
         enough = next((times for times in _EMPHASES if trial(emphasised(times)).top_motion < _QUIET), None)
-        bundle = emphasised(4 * enough) if enough else emphasised(_EMPHASES[-1], anywhere=True)
+        bundle = emphasised(8 * enough) if enough else emphasised(_EMPHASES[-1], anywhere=True)
     counts = f"{before.events} before, {trial(bundle).events} now"
     notes.append(f"Added {duration(survey.seconds)} of footage. Events in it: {counts}.")
     return Trained(bundle, tuple(notes))
