@@ -1,0 +1,1 @@
+"""Self-contained HTML pages. They are handed their pictures, and read no video."""
