@@ -1,7 +1,8 @@
 """32 RTSP cameras in one process: drops, processor, memory, and the delay from a frame to a subscriber.
 
 It runs for `ODDWATCH_SOAK_S` seconds, 600 by default. Each camera loops a drawn street with two incidents in
-27 s. A `new` message's `time` is when the decoder yielded its frame, which gives the delay.
+27 s. A `new` message's `time` is when the decoder yielded its frame, which gives the delay. Decoding is most of
+the work and grows with the bit rate, which `ODDWATCH_SOAK_KBPS` caps.
 """
 
 import json
@@ -64,7 +65,10 @@ def run():
         folder = Path(name)
         save(train(ordinary_clips()).bundle, folder / "street.npz")
         pictures = replace(staged_clip(), size=SIZE, fps=FPS).pictures()
-        write_video(folder / "street.mp4", pictures, FPS, options={"bf": "0"})
+        cap = os.environ.get("ODDWATCH_SOAK_KBPS")
+        options = {"maxrate": f"{cap}k", "bufsize": f"{cap}k"} if cap else {}
+        write_video(folder / "street.mp4", pictures, FPS, options={"bf": "0", **options})
+        kbps = (folder / "street.mp4").stat().st_size * 8e-3 / staged_clip().seconds
         broker, server = Mosquitto(folder / "broker"), Mediamtx(folder / "server")
         for program in broker, server:
             stack.callback(program.stop)
@@ -76,7 +80,9 @@ def run():
         _, alone_mb, *_ = soak(folder / "one", sources[:1], broker, min(seconds / 10, 30))
         share, memory_mb, fps, dropped, delays_ms = soak(folder / "all", sources, broker, seconds)
 
-    what = f"{CAMERAS} RTSP cameras, {SIZE[0]}x{SIZE[1]} at {FPS} fps, for {seconds:g} s"
+    what = (
+        f"{CAMERAS} RTSP cameras, {SIZE[0]}x{SIZE[1]} at {FPS} fps and {kbps:.0f} kbit/s, for {seconds:g} s"
+    )
     whole = dropped == 0 and fps > 0.98 * FPS
     yield Row(f"{what}: frames dropped or damaged", "0", f"{dropped:g}, at {fps:.2f} fps each", whole)
     yield Row("Processor", "0.6 of a core", f"{share:.2f}", share <= 0.6)
