@@ -16,13 +16,17 @@ def train(
     videos: Videos,
     output: NewModel,
     false_alarms_per_day: Annotated[
-        float, typer.Option(metavar="N", help="How many events a day of ordinary footage may give.")
-    ] = 5.0,
+        float | None,
+        typer.Option(metavar="N", help="How many events a day of ordinary footage may give.  [default: 5]"),
+    ] = None,
     mask: Annotated[
         Path | None,
         typer.Option(metavar="MASK.png", help="A picture of any size: black is ignored, white is watched."),
     ] = None,
     base: Base = None,
+    more: Annotated[
+        bool, typer.Option("--more", help="Add these clips to what --base takes for normal.")
+    ] = False,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
     ] = None,
@@ -30,8 +34,13 @@ def train(
     """Learn what is normal from one camera's ordinary footage.
 
     Example: oddwatch train recordings/yard -o yard.npz
+
+    To stop a false alarm: oddwatch train postman.mp4 --base yard.npz --more -o yard.npz
     """
-    if not 0 < false_alarms_per_day < math.inf:
+    if more:
+        _check_more(base, {"--false-alarms-per-day": false_alarms_per_day, "--mask": mask})
+    per_day = 5.0 if false_alarms_per_day is None else false_alarms_per_day
+    if not 0 < per_day < math.inf:
         raise typer.BadParameter("give a number above 0.", param_hint="--false-alarms-per-day")
     from oddwatch.device.areas import read_mask
     from oddwatch.device.footage import find_clips
@@ -44,17 +53,28 @@ def train(
     clips, watched = find_clips(videos), read_mask(mask) if mask else None
     with open_workers(clips, cluster) as (clips, spread), progress_bar() as progress:
         from oddwatch.edge.training.camera import train as train_camera
+        from oddwatch.edge.training.correction import extend
 
-        trained = train_camera(
-            clips,
-            false_alarms_per_day=false_alarms_per_day,
-            mask=watched,
-            map=spread,
-            progress=progress,
+        if earlier and more:
+            trained = extend(earlier, clips, map=spread, progress=progress)
+        else:
+            trained = train_camera(
+                clips, false_alarms_per_day=per_day, mask=watched, map=spread, progress=progress
+            )
+            bundle, changes = with_footage(earlier, trained.bundle, masked=mask is not None)
+            trained = trained._replace(bundle=bundle, notes=(*trained.notes, *changes))
+    save(trained.bundle, output)
+    print(*trained.notes, f"Wrote {output}, model {trained.bundle.hash[:8]}.", sep="\n", flush=True)
+
+
+def _check_more(base: Path | None, kept: dict[str, object]) -> None:
+    if base is None:
+        raise typer.BadParameter("give --base MODEL too, the model to add to.", param_hint="--more")
+    if given := [option for option, value in kept.items() if value is not None]:
+        raise typer.BadParameter(
+            "--more keeps the base's thresholds and mask; to change them, train afresh without --more.",
+            param_hint=" and ".join(given),
         )
-    bundle, changes = with_footage(earlier, trained.bundle, masked=mask is not None)
-    save(bundle, output)
-    print(*trained.notes, *changes, f"Wrote {output}, model {bundle.hash[:8]}.", sep="\n")
 
 
 def export(

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from oddwatch.edge.alarms import HOLD_S, RELEASE, Alarm
+from oddwatch.edge.alarms import HOLD_S, RELEASE, Alarm, Finding
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.pipeline import Pipeline
@@ -17,6 +18,7 @@ DAY_S = 86_400
 UNCALIBRATED = Alarm(2.0**100, np.zeros(0, np.float32), 0.0)
 """An alarm that never fires, for models that are replayed to find their level."""
 KEPT_PEAKS = 2000
+KEPT_MOMENTS = 12
 _LONG_TAIL, _SHORT_TAIL = 40, 12
 _USUAL_SCALE, _USUAL_SCALE_PEAKS = 0.3, 4
 """A tail's scale as a share of its base, before any peak is seen, and how many peaks that guess is worth."""
@@ -30,22 +32,36 @@ class Peaks:
         self.found: list[float] = []
         self._top, self._high_s, self._trough = 0.0, 0.0, 0.0
 
-    def add(self, score: float, time_s: float) -> None:
-        """Take the next raw score."""
+    def add(self, score: float, time_s: float) -> bool:
+        """Take the next raw score, and return whether it is the highest of its incident so far."""
         if not self._top:
             # The slope down from one peak is not another.
             self._trough = min(self._trough, score)
             if RELEASE * score <= self._trough:
-                return
+                return False
+        highest = score > self._top
         if score >= RELEASE * self._top:
             self._top, self._high_s = max(self._top, score), time_s
         elif time_s - self._high_s >= HOLD_S:
             self.found.append(self._top)
             self._top, self._trough = 0.0, score
+        return highest
 
     def finish(self) -> Floats:
         """Return all the peaks."""
         return np.array([*self.found, self._top] if self._top else self.found, np.float32)
+
+
+class Moment(NamedTuple):
+    """Where and when an incident peaked."""
+
+    score: float
+    """The detector's raw score."""
+    kind: Kind
+    clip: int
+    """The `number` of its `Part`."""
+    time_s: float
+    finding: Finding
 
 
 class Replay(NamedTuple):
@@ -56,6 +72,8 @@ class Replay(NamedTuple):
     """By models that had not seen it."""
     final: dict[Kind, Floats]
     """By the model that will be used."""
+    moments: Sequence[Moment] = ()
+    """Those of the highest `held_out` peaks of each kind."""
 
     def joined(self, other: "Replay") -> "Replay":
         """Return the outcome of both pieces of footage."""
@@ -63,6 +81,7 @@ class Replay(NamedTuple):
             self.seconds + other.seconds,
             _pooled(self.held_out, other.held_out),
             _pooled(self.final, other.final),
+            _strangest([*self.moments, *other.moments]),
         )
 
     def peaks(self, kind: Kind) -> Floats:
@@ -78,6 +97,12 @@ def _pooled(*parts: dict[Kind, Floats]) -> dict[Kind, Floats]:
     return {kind: np.sort(np.concatenate(lists))[::-1][:KEPT_PEAKS] for kind, lists in kinds.items()}
 
 
+def _strangest(moments: list[Moment]) -> list[Moment]:
+    moments.sort(key=lambda moment: (moment.kind, -moment.score))
+    kinds = groupby(moments, lambda moment: moment.kind)
+    return [moment for _, alike in kinds for moment in islice(alike, KEPT_MOMENTS)]
+
+
 def replay_part(final: Bundle, held_out: Sequence[Bundle | None], part: Part) -> Replay:
     """Run each stretch of a clip through the real pipeline, with the bundle fitted without its fold."""
     replay = Replay(0.0, {}, {})
@@ -87,14 +112,20 @@ def replay_part(final: Bundle, held_out: Sequence[Bundle | None], part: Part) ->
         pipeline, seconds = Pipeline(bundle), 0.0
         finders = {watch.detector.kind: Peaks() for watch in pipeline.watches}
         motion, motion_peaks = Pipeline(final).watches[0].detector, Peaks()
+        moments: dict[tuple[Kind, int], Moment] = {}
         for frame in frames:
             if pipeline.step(*frame).analysed:
                 seconds += pipeline.scene.interval_s
                 motion_peaks.add(motion.score(pipeline.scene), frame.time_s)
                 for watch in pipeline.watches:
-                    finders[watch.detector.kind].add(watch.score * watch.detector.level, frame.time_s)
+                    kind, raw = watch.detector.kind, watch.score * watch.detector.level
+                    if finders[kind].add(raw, frame.time_s):
+                        moment = Moment(raw, kind, part.number, frame.time_s, watch.detector.finding())
+                        moments[kind, len(finders[kind].found)] = moment
         found = {kind: peaks.finish() for kind, peaks in finders.items()}
-        replay = replay.joined(Replay(seconds, found, {motion.kind: motion_peaks.finish()}))
+        replay = replay.joined(
+            Replay(seconds, found, {motion.kind: motion_peaks.finish()}, [*moments.values()])
+        )
     return replay
 
 

@@ -12,8 +12,9 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes, Clip
 from oddwatch.edge.training.budget import backing, calibrated, duration
-from oddwatch.edge.training.calibration import UNCALIBRATED, Replay, replay_part
+from oddwatch.edge.training.calibration import UNCALIBRATED, Moment, Replay, replay_part
 from oddwatch.edge.training.change import fit_change, fit_outlook
+from oddwatch.edge.training.folds import FOLDS
 from oddwatch.edge.training.masks import find_clock, mask_cells
 from oddwatch.edge.training.motion import fit_motion
 from oddwatch.edge.training.passes import Map, Passes, Progress
@@ -26,6 +27,10 @@ class Trained(NamedTuple):
 
     bundle: Bundle
     notes: tuple[str, ...]
+    clips: Sequence[Clip] = ()
+    """The footage that `moments` refer to."""
+    moments: Sequence[Moment] = ()
+    """The strangest of each kind, as judged by models that had not seen them."""
 
 
 def train(
@@ -79,8 +84,17 @@ def train(
     else:
         bundle = replace(bundle, tracks=fit_routes(whole))
     notes += backing(replay.seconds, false_alarms_per_day)
-    return Trained(
-        calibrated(replace(bundle, false_alarms_per_day=float(false_alarms_per_day)), replay), tuple(notes)
+    bundle = calibrated(replace(bundle, false_alarms_per_day=float(false_alarms_per_day)), replay)
+    return Trained(bundle, tuple(notes), [part.clip for part in parts], replay.moments)
+
+
+def with_moments(trained: Trained, base: Bundle, clips: Sequence[Clip], passes: Passes) -> Trained:
+    """Add the moments that `base` found strangest in the clips that extended it."""
+    assert base.view
+    parts = passes.survey(base.view, clips, base.outlook.edges if base.outlook else None).parts
+    replays = passes.each("Reviewing", partial(replay_part, base, [base] * FOLDS), parts)
+    return trained._replace(
+        clips=[part.clip for part in parts], moments=reduce(Replay.joined, replays).moments
     )
 
 

@@ -1,0 +1,39 @@
+import shutil
+
+import pytest
+
+from oddwatch.device.demo.street import WEST_Y, cyclist, westward
+from oddwatch.device.encode import write_video
+from oddwatch.export import load
+from tests.device.test_cli import events
+from tests.staging import usual
+
+
+@pytest.fixture(scope="module")
+def cyclist_clip(tmp_path_factory):
+    path = tmp_path_factory.mktemp("more") / "cyclist.mp4"
+    street = usual(12, 500).adding(cyclist(westward(WEST_Y, margin=18), 4, 65, 0))
+    write_video(path, street.pictures(), street.fps)
+    return path
+
+
+def test_more_stops_a_false_alarm_in_place(oddwatch, street_model, cyclist_clip, street_clip, tmp_path):
+    model = shutil.copy(street_model, tmp_path / "yard.npz")
+    assert events(oddwatch("scan", model, cyclist_clip), "new")
+    output = oddwatch("train", cyclist_clip, "--base", model, "--more", "-o", model)
+    assert " 0 now." in output and load(model).hash[:8] in output
+    assert load(model).motion.alarm.level == load(street_model).motion.alarm.level
+    assert not events(oddwatch("scan", model, cyclist_clip), "new")
+    assert any(17 < event["time"] < 22 for event in events(oddwatch("scan", model, street_clip), "new"))
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ([], "give --base"),
+        (["--base", "a.npz", "--mask", "mask.png"], "--mask"),
+        (["--base", "a.npz", "--false-alarms-per-day", "5"], "--false-alarms-per-day"),
+    ],
+)
+def test_more_refuses_what_it_cannot_honour(oddwatch, options, named):
+    assert named in oddwatch("train", "clip.mp4", "--more", "-o", "b.npz", *options, fails=True)
