@@ -1,8 +1,8 @@
 """32 RTSP cameras in one process: drops, processor, memory, and the delay from a frame to a subscriber.
 
 It runs for `ODDWATCH_SOAK_S` seconds, 600 by default. Each camera loops a drawn street with two incidents in
-27 s. A `new` message's `time` is when the decoder yielded its frame, which gives the delay. Decoding is most of
-the work and grows with the bit rate, which `ODDWATCH_SOAK_KBPS` caps.
+27 s. A `new` message's `time` is when the decoder yielded its frame, which gives the delay. Decoding is most
+of the work and grows with the bit rate, which `ODDWATCH_SOAK_KBPS` caps.
 """
 
 import json
