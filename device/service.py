@@ -131,6 +131,7 @@ def run_site(site: Site, *, configured: bool = True) -> None:
             outlet: Outlet = Lines(state) if publisher is None else Topics(publisher, state, prefix)
             cameras.append(camera := Camera(plan, bundle, shared, outlet, recorder))
             if isinstance(outlet, Topics):
+                _withdraw_snapshot(plan, outlet, state)
                 Controls(camera, outlet, state, chores.add)
                 rollout.accept(plan.name, camera.swap)
         if broker and publisher:
@@ -149,8 +150,22 @@ def _starting_model(plan: Plan, rollout: Rollout) -> Bundle:
         try:
             Pipeline(bundle, settings=plan.settings(bundle))
         except InputError as error:
-            raise InputError(f"cameras.{plan.name} does not suit the model deployed to it: {error}") from None
+            log.error(
+                "Using the configured model for %s, since the deployed one does not suit it: %s",
+                plan.name,
+                error,
+            )
+            return plan.bundle
     return bundle
+
+
+def _withdraw_snapshot(plan: Plan, outlet: Topics, state: State) -> None:
+    """Take the last picture off the broker once its camera no longer sends any."""
+    key, sending = f"{plan.name}/sent-snapshots", plan.config.send_snapshots
+    if sending:
+        state.remember({key: True})
+    elif state.recall(key):
+        outlet.retain("snapshot", b"")
 
 
 def _announce(site: Site, device: str, publisher: Publisher) -> None:
@@ -232,7 +247,7 @@ def _publishing(
     if state.outbox.set_aside and math.isinf(chores.stop_at):
         raise InputError(
             f"The broker at {broker} refused {state.outbox.set_aside} messages, which are kept: "
-            "let this user write to oddwatch/#."
+            "let this user read and write oddwatch/#."
         )
 
 

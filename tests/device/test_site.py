@@ -139,6 +139,15 @@ def test_events_outlast_a_dead_broker_and_a_kill_in_mid_incident(odd, mosquitto,
     assert (subscriber.payloads("state")[-1], subscriber.payloads("health")[-1]) == ("OFF", "offline")
 
 
+def test_the_last_picture_leaves_the_broker_when_pictures_are_switched_off(odd, mosquitto, tmp_path):
+    with Subscriber(mosquitto.port) as subscriber:
+        for sending, start in ((True, b"\xff\xd8"), (False, b"")):
+            with in_thread(write_site(tmp_path, {"yard": odd | {"send_snapshots": sending}}, mosquitto.url)):
+                wait_for(
+                    lambda s=start: s in [m.payload[:2] for m in subscriber.messages if "snapshot" in m.topic]
+                )
+
+
 def test_commands_discovery_and_state_return_after_either_restart(odd, mosquitto, tmp_path):
     port, pictures = free_port(), {"send_snapshots": True, "save_snapshots": True, "save_clips": True}
     cameras = {"yard": odd | pictures | {"commands": True}, "gate": odd}
