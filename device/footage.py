@@ -4,19 +4,22 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from oddwatch.device.reading import on_share_read
 from oddwatch.device.urls import looks_like_url
 from oddwatch.device.video import decode, open_input, video_stream
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
+from oddwatch.edge.view import check_source_size
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,9 @@ _VIDEO = re.compile(
 )
 _IMAGE = re.compile(r"\.(bmp|jpe?g|pgm|png|ppm|tiff?|webp)", re.I)
 _NUMBER = re.compile(r"(\d+)")
+_CLOCK = re.compile(r"(\d{1,6}):(\d\d):(\d\d(?:\.\d+)?)")
 _LENGTH_SLACK_S = 1.0
+_FRAMES_PER_REPORT = 256
 
 
 @dataclass(frozen=True)
@@ -39,30 +44,95 @@ class VideoClip:
     path: Path
     images: tuple[str, ...] = ()
     """File names within `path`, in order. Empty for a video file."""
+    if_unreadable: Literal["raise", "warn", "incomplete"] = field(default="raise", kw_only=True)
+    """Set by `readable`, since a recorder may delete a file in the middle of a long job."""
 
     def frames(self) -> Iterator[Frame]:
         """Yield every frame, with times counted from the first. Raises InputError if there is none."""
-        return self._image_frames() if self.images else _file_frames(self.path)
+        try:
+            yield from self._image_frames() if self.images else _file_frames(self.path, on_share_read.get())
+        except InputError as error:
+            if self.if_unreadable == "raise":
+                raise
+            _leave_out(error, self.if_unreadable == "incomplete")
 
     def stated_length_s(self) -> float:
         """How long the clip claims to be, or 0."""
         if self.images:
             return len(self.images) / IMAGE_FPS
-        with _open(self.path) as opened:
-            return max(_stated_length_s(*opened), 0.0)
+        try:
+            with _open(self.path) as opened:
+                return max(_stated_length_s(*opened), 0.0)
+        except InputError:
+            return 0.0
 
     def _image_frames(self) -> Iterator[Frame]:
+        """A neighbour, marked as damaged, stands in for a bad picture, so that frames keep their numbers."""
+        frame, given, report = None, 0, on_share_read.get()
+        faults: list[InputError] = []
         for index, name in enumerate(self.images):
-            for frame in _file_frames(self.path / name):
-                yield frame._replace(time_s=index / IMAGE_FPS)
-                break
+            report(index / len(self.images))
+            try:
+                frame, bad = next(_file_frames(self.path / name)), False
+            except InputError as error:
+                faults.append(error)
+                bad = True
+            while frame is not None and given <= index:
+                yield frame._replace(time_s=given / IMAGE_FPS, damaged=frame.damaged or bad or given < index)
+                given += 1
+        if frame is None:
+            raise faults[0]
+        if faults:
+            log.warning("Pictures passed over: %d. %s", len(faults), faults[0], extra={"once": True})
+
+
+def readable(
+    clips: Sequence[VideoClip],
+    *,
+    each_counts: bool = True,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> list[VideoClip]:
+    """Leave out and name the clips that give no usable picture. Raises InputError if that is all of them.
+
+    One that fails later is named then, and gives no frames. With `each_counts`, the log marks the job's
+    result as incomplete.
+    """
+    if len(clips) == 1:
+        return list(clips)
+    good, faults = [], []
+    for done, clip in enumerate(clips):
+        if progress:
+            progress("Opening", done, len(clips))
+        try:
+            _check(clip)
+            good.append(replace(clip, if_unreadable="incomplete" if each_counts else "warn"))
+        except InputError as error:
+            faults.append(error)
+    if not good:
+        raise InputError(f"None of the {len(clips)} clips can be used. {faults[0]}")
+    for fault in faults:
+        _leave_out(fault, each_counts)
+    return good
+
+
+def _check(clip: VideoClip) -> None:
+    height, width = next(clip.frames()).luma.shape
+    try:
+        check_source_size(width, height)
+    except InputError as error:
+        raise InputError(f"{clip.path}: {error}.") from None
+
+
+def _leave_out(fault: InputError, incomplete: bool) -> None:
+    log.warning("Left out: %s", str(fault), extra={"once": True, "incomplete": incomplete})
 
 
 def find_clips(paths: Sequence[Path]) -> list[VideoClip]:
     """The clips in `paths`, in the order given and in natural order within a folder.
 
-    A clip is named by its path relative to the folder given, or else by its own name. Files are not
-    opened until their frames are read.
+    A clip is named by its path relative to the folder given, or else by its own name. If two would
+    share a name, all are named from the folder that holds them all. A file that is given twice counts once.
+    Files are not opened until their frames are read.
     """
     clips = []
     for path in paths:
@@ -75,7 +145,13 @@ def find_clips(paths: Sequence[Path]) -> list[VideoClip]:
             raise InputError(f"{path} does not exist: check the path.") from None
         except OSError as error:
             raise _unreadable(Path(error.filename or path), error) from None
-    return clips
+    places: dict[Path, VideoClip] = {}
+    for clip in clips:
+        places.setdefault(Path(os.path.abspath(clip.path)), clip)
+    if len({clip.name for clip in places.values()}) == len(places):
+        return list(places.values())
+    root = os.path.commonpath([place.parent for place in places])
+    return [replace(clip, name=place.relative_to(root).as_posix()) for place, clip in places.items()]
 
 
 def _clips_at(path: Path) -> list[VideoClip]:
@@ -132,13 +208,15 @@ def _natural(name: str) -> list[tuple[int, str]]:
     return [(int(part), "") if index % 2 else (0, part) for index, part in enumerate(parts)]
 
 
-def _file_frames(path: Path) -> Iterator[Frame]:
+def _file_frames(path: Path, report: Callable[[float], None] = lambda _: None) -> Iterator[Frame]:
     frame = None
     damaged = False
     with _open(path) as (container, stream):
         stated_s = _stated_length_s(container, stream)
         try:
-            for frame in decode(container, stream):
+            for count, frame in enumerate(decode(container, stream), 1):
+                if not count % _FRAMES_PER_REPORT and stated_s > 0:
+                    report(min(frame.time_s / stated_s, 1))
                 damaged |= frame.damaged
                 yield frame
             whole = frame is not None and frame.time_s + _LENGTH_SLACK_S >= stated_s
@@ -159,6 +237,9 @@ def _stated_length_s(container: InputContainer, stream: VideoStream) -> float:
         length_s = float(stream.frames * stream.time_base)
     elif stream.duration and stream.time_base:
         length_s = float(stream.duration * stream.time_base)
+    elif clock := _CLOCK.fullmatch(stream.metadata.get("DURATION", "")):
+        # Matroska's own duration is that of its longest track, which may be the sound.
+        length_s = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
     elif container.duration:
         length_s = container.duration / av.time_base
     return length_s - 1 / float(stream.average_rate or 1)

@@ -3,13 +3,13 @@
 Each reference picture raises `frame_num` by one (ITU-T H.264, 7.4.3), however irregular the timestamps.
 """
 
-from collections.abc import Iterator
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
 _SLICE, _IDR_SLICE, _SEQUENCE = 1, 5, 7
 _PROFILES_WITH_CHROMA = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
-_START = b"\0\0\1"
+_START = re.compile(b"\0\0\1")
 _SLICE_HEAD, _SEQUENCE_HEAD = 24, 1024
 """Bytes that are sure to hold the fields read here."""
 
@@ -17,8 +17,8 @@ _SLICE_HEAD, _SEQUENCE_HEAD = 24, 1024
 class _Bits:
     """Reads a unit's payload, and raises ValueError past its end."""
 
-    def __init__(self, unit: bytes) -> None:
-        payload = unit[1:].replace(b"\0\0\3", b"\0\0")
+    def __init__(self, unit: bytes | memoryview) -> None:
+        payload = bytes(unit[1:]).replace(b"\0\0\3", b"\0\0")
         self._value, self._left = int.from_bytes(payload), 8 * len(payload)
 
     def fixed(self, count: int) -> int:
@@ -30,7 +30,13 @@ class _Bits:
         return value
 
     def golomb(self) -> int:
-        return self.fixed(2 * (self._left - self._value.bit_length()) + 1) - 1
+        left = 2 * self._value.bit_length() - self._left - 1
+        if left < 0:
+            raise ValueError("the unit is cut off")
+        value = self._value >> left
+        self._value -= value << left
+        self._left = left
+        return value - 1
 
     def skip_golombs(self, count: int) -> None:
         for _ in range(count):
@@ -66,26 +72,35 @@ class Numbering:
         else:
             self.skips(extradata)
 
-    def skips(self, packet: bytes) -> bool:
+    def skips(self, packet: bytes | memoryview) -> bool:
         """Whether a picture that others build on is missing just before this packet."""
-        with suppress(ValueError):
-            for start in self._unit_starts(packet):
+        at, size, length_bytes = 0, len(packet), self._length_bytes
+        try:
+            while True:
+                if length_bytes:
+                    start = at + length_bytes
+                    at = start + int.from_bytes(packet[at:start])
+                else:
+                    start = at = found.end() if (found := _START.search(packet, at)) else size
+                if start >= size:
+                    return False
                 kind = packet[start] & 31
                 if kind == _SEQUENCE:
                     self._sequence = _read_sequence(_Bits(packet[start : start + _SEQUENCE_HEAD]))
                 elif kind in (_SLICE, _IDR_SLICE):
                     return self._slice_skips(packet[start : start + _SLICE_HEAD])
-        return False
+        except ValueError:
+            return False
 
-    def _slice_skips(self, unit: bytes) -> bool:
+    def _slice_skips(self, unit: bytes | memoryview) -> bool:
         sequence, before = self._sequence, self._reference
         if sequence is None or sequence.gaps_allowed:
             return False
         bits = _Bits(unit)
         first_macroblock = bits.golomb()
-        bits.skip_golombs(2)
-        bits.fixed(sequence.plane_bits)
-        number = bits.fixed(sequence.number_bits)
+        bits.golomb()
+        bits.golomb()
+        number = bits.fixed(sequence.plane_bits + sequence.number_bits) % 2**sequence.number_bits
         is_reference = unit[0] & 0x60
         self._reference = number if is_reference else number - 1
         if before is None or unit[0] & 31 == _IDR_SLICE:
@@ -93,17 +108,6 @@ class Numbering:
         step = (number - before) % 2**sequence.number_bits
         # A second field or a further slice repeats its picture's number.
         return step > 1 or (step == 0 and not (sequence.has_fields or first_macroblock))
-
-    def _unit_starts(self, packet: bytes) -> Iterator[int]:
-        at = 0
-        if self._length_bytes:
-            while (start := at + self._length_bytes) < len(packet):
-                yield start
-                at = start + int.from_bytes(packet[at:start])
-        else:
-            while (at := packet.find(_START, at, -1)) >= 0:
-                at += len(_START)
-                yield at
 
 
 def _read_sequence(bits: _Bits) -> _Sequence:

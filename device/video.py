@@ -103,6 +103,8 @@ class _Patience:
         self._warned = False
 
     def marks(self, damaged: bool, interval_s: float) -> bool:
+        if not (damaged or self._owed_s):
+            return False
         owed_s = self._owed_s + min(interval_s, 1.0) * (damaged - _MOST_DAMAGED_SHARE)
         self._owed_s = min(max(owed_s, 0.0), MOST_DAMAGED_S)
         spent = self._owed_s > MOST_DAMAGED_S * (1 - _MOST_DAMAGED_SHARE)
@@ -132,6 +134,8 @@ def decode(container: InputContainer, stream: VideoStream) -> Iterator[Decoded]:
     base_pts: int | None = None
     base_s, last_s = 0.0, -interval_s
     numbering = Numbering(codec.extradata or b"") if codec.name == "h264" else None
+    # These keep only the times of decoding. FFmpeg's guess at the others is out of order with B-frames.
+    unordered = container.format.name in ("avi", "asf")
     patience = _Patience()
     # Pictures can leave the decoder later than their packets enter, so each order has its own flag.
     broken = damaged = False
@@ -139,7 +143,7 @@ def decode(container: InputContainer, stream: VideoStream) -> Iterator[Decoded]:
     for packet in container.demux(stream):
         if not packet.size and packet.dts is not None:
             continue  # A placeholder for a dropped frame, which the decoder would take for the end.
-        skipped = numbering is not None and numbering.skips(bytes(packet))
+        skipped = numbering is not None and packet.size > 0 and numbering.skips(memoryview(packet))
         broken = (broken or skipped) and not packet.is_keyframe
         try:
             pictures = codec.decode(packet)
@@ -150,7 +154,7 @@ def decode(container: InputContainer, stream: VideoStream) -> Iterator[Decoded]:
             packets.append(packet)
         for picture in pictures:
             damaged = broken or picture.is_corrupt or (damaged and not picture.key_frame)
-            pts = picture.pts
+            pts = picture.dts if unordered else picture.pts
             time_s = last_s if pts is None or base_pts is None else base_s + (pts - base_pts) * tick_s
             if time_s <= last_s:
                 base_pts, base_s = pts, last_s + interval_s

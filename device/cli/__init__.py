@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli import actions, doctor, fleet, live, models, review, tracks
-from oddwatch.device.cli.console import complain, show_logs
+from oddwatch.device.cli import actions, doctor, fleet, live, models, record, review, tracks
+from oddwatch.device.cli.console import INTERRUPTED, complain, show_logs, sure_ctrl_c
 from oddwatch.edge.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for _command in (
     live.demo,
+    record.record,
     models.train,
     review.scan,
     review.evaluate,
@@ -49,11 +50,13 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status, which is 2 for bad input."""
+    """Run one command and return its exit status, which is 2 for bad input and 1 if some was left out."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     try:
-        with show_logs():
-            return int(app(arguments, prog_name="oddwatch", standalone_mode=False) or 0)
+        with sure_ctrl_c(), show_logs() as logs:
+            return int(app(arguments, prog_name="oddwatch", standalone_mode=False) or logs.incomplete)
+    except KeyboardInterrupt:
+        return INTERRUPTED
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "oddwatch")
         complain(f"{error.format_message()} See `{command} --help`.", arguments)

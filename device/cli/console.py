@@ -1,8 +1,10 @@
 """What commands show: tables on stdout, and errors, logs and progress on stderr."""
 
 import logging
+import math
 import os
 import re
+import signal
 import sys
 import threading
 import time
@@ -10,11 +12,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from oddwatch.device.reading import on_share_read
 from oddwatch.device.urls import looks_like_url
 
 _OPTION_NAME = re.compile(r"^(--[\w-]+=|-\w)")
 _BARE_ADDRESS = re.compile(r"\w+://[\w.-]*(:\d+)?/?")
 LOG_BURST, LOG_WINDOW_S = 5, 600.0
+INTERRUPTED = 130
 
 
 def print_table(rows: Mapping[str, object]) -> None:
@@ -44,8 +48,11 @@ class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._shown: set[str] = set()
+        self.incomplete = False
+        """Whether a record said that the result lacks part of the input."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        self.incomplete |= getattr(record, "incomplete", False)
         if getattr(record, "once", False):
             if record.getMessage() in self._shown:
                 return
@@ -93,15 +100,49 @@ def sparing_logs() -> Iterator[None]:
 
 
 @contextmanager
-def show_logs() -> Iterator[None]:
+def show_logs() -> Iterator[_Handler]:
     """Send the package's log to stderr."""
     log, handler = logging.getLogger("oddwatch"), _Handler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        yield
+        yield handler
     finally:
         log.removeHandler(handler)
+
+
+@contextmanager
+def sure_ctrl_c() -> Iterator[None]:
+    """Make Ctrl-C end in KeyboardInterrupt, even where compiled code swallows or replaces it."""
+    if threading.current_thread() is not threading.main_thread() or (
+        signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield
+        return
+    pressed, hook = False, sys.unraisablehook
+
+    def interrupt(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        raise KeyboardInterrupt
+
+    def again(unraisable: "sys.UnraisableHookArgs") -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+        elif not pressed:
+            hook(unraisable)
+
+    signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = again
+    try:
+        yield
+    except Exception:
+        if pressed:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        sys.unraisablehook = hook
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager
@@ -115,14 +156,24 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
         *Progress.get_default_columns(),
         console=Console(stderr=True, soft_wrap=True),
         transient=True,
+        # The default forgets a step after 30 s, and so gives no time left when steps take longer.
+        speed_estimate_period=math.inf,
+        refresh_per_second=4,
         redirect_stdout=sys.stdout.isatty(),
         disable=not sys.stderr.isatty(),
     ) as bar:
         task = bar.add_task("Starting", total=None)
+        steps = 0
 
         def progress(stage: str, done: int, total: int) -> None:
-            if stage != bar.tasks[0].description:
+            nonlocal steps
+            if stage != bar.tasks[0].description or done < steps:
                 bar.reset(task, description=stage)
+            steps = done
             bar.update(task, completed=done, total=total)
 
-        yield progress
+        token = on_share_read.set(lambda share: bar.update(task, completed=steps + share))
+        try:
+            yield progress
+        finally:
+            on_share_read.reset(token)

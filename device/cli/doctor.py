@@ -14,7 +14,10 @@ def doctor(
         Path | None, typer.Option(metavar="SITE.toml", help="Try this site's cameras and broker instead.")
     ] = None,
 ) -> None:
-    """Compile the kernels, and measure how many cameras this machine can carry."""
+    """Compile the kernels, and measure how many cameras this machine can carry.
+
+    Example: oddwatch doctor --config site.toml
+    """
     if config is not None:
         _try_site(config)
         return

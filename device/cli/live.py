@@ -11,7 +11,10 @@ from oddwatch.edge.errors import InputError
 
 
 def demo() -> None:
-    """See it work on a drawn street, with no camera or broker."""
+    """See it work on a drawn street, with no camera or broker.
+
+    Example: oddwatch demo
+    """
     from oddwatch.device.demo.show import show
 
     with progress_bar() as progress:

@@ -45,7 +45,7 @@ def extract(
     Example: oddwatch tracks extract recordings/yard -o yard.csv
     """
     check_table_name(output, "--output")
-    from oddwatch.device.footage import find_clips
+    from oddwatch.device.footage import find_clips, readable
     from oddwatch.device.track_output import TRACKS_HEADER, clip_tracks, track_rows
     from oddwatch.device.workers import ClipMap
     from oddwatch.export.atomic import replacing
@@ -53,6 +53,7 @@ def extract(
     clips, written = find_clips(videos), 0
     with replacing(output) as file, progress_bar() as progress:
         file.write(TRACKS_HEADER.encode())
+        clips = readable(clips, progress=progress)
         progress("Tracking", 0, len(clips))
         for number, found in enumerate(ClipMap(clips)(clip_tracks, clips)):
             for points, source in found:

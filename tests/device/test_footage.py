@@ -91,8 +91,10 @@ def test_folders_are_searched_in_natural_order(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "day2/loop").symlink_to(tmp_path)
-    clips = find_clips([tmp_path, tmp_path / videos[0]])
-    assert [clip.name for clip in clips] == [*videos, "clip9.mkv"]
+    assert [clip.name for clip in find_clips([tmp_path, tmp_path / videos[0]])] == videos
+    (tmp_path / "day2/loop").unlink()
+    assert [clip.name for clip in find_clips([tmp_path / "day2", tmp_path / "day10"])] == videos
+    assert [clip.name for clip in find_clips([tmp_path / videos[0], tmp_path / videos[2]])] == videos[::2]
 
 
 def test_numbered_images_are_one_clip(tmp_path):
@@ -101,7 +103,7 @@ def test_numbered_images_are_one_clip(tmp_path):
     for number in range(12):
         write_image(folder / f"f{number}.{'PNG' if number % 2 else 'png'}", 20 * number)
     write_image(folder / "mask2.png", 255)
-    assert [clip.name for clip in find_clips([tmp_path, folder])] == ["walk", "walk"]
+    assert [clip.name for clip in find_clips([tmp_path, folder])] == ["walk"]
     frames = read(folder)
     assert [int(frame.luma[0, 0]) for frame in frames] == pytest.approx(range(0, 240, 20), abs=1)
     assert frames[-1].time_s == pytest.approx(1.1)

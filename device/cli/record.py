@@ -1,0 +1,61 @@
+"""The command that saves footage to learn from."""
+
+import logging
+import math
+import signal
+from contextlib import ExitStack
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oddwatch.device.cli.console import INTERRUPTED, progress_bar, sparing_logs
+from oddwatch.device.urls import looks_like_url
+
+
+def record(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE", envvar="ODDWATCH_SOURCE", help="An RTSP or HTTP URL, or a V4L2 device."
+        ),
+    ],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FOLDER", help="Where to add the files.")],
+    hours: Annotated[float, typer.Option(metavar="N", help="How long to record.")] = 24.0,
+    keep_free: Annotated[
+        float, typer.Option(metavar="GB", help="Stop when the disk has only this much room left.")
+    ] = 1.0,
+) -> None:
+    """Save a camera's video for training, without re-encoding. Ctrl-C keeps what has been recorded.
+
+    Example: oddwatch record rtsp://camera/substream -o recordings/yard --hours 24
+    """
+    for option, value in ("--hours", hours), ("--keep-free", keep_free):
+        if not 0 < value < math.inf:
+            raise typer.BadParameter("give a number above 0.", param_hint=option)
+    folder = Path(output)
+    if "://" in output or (":" in output and looks_like_url(output) and not folder.is_dir()):
+        raise typer.BadParameter("give a folder, not a URL.", param_hint="--output")
+    from oddwatch.device.record import record as record_source
+    from oddwatch.device.sources import parse_source
+
+    camera, length_s = parse_source(source), min(3600 * hours, 1e12)
+    signals: list[int] = []
+    with ExitStack() as stack, sparing_logs(), progress_bar() as progress:
+        for number in signal.SIGINT, signal.SIGTERM:
+            stack.callback(signal.signal, number, signal.signal(number, lambda got, _: signals.append(got)))
+        recorded = record_source(
+            camera,
+            folder,
+            length_s,
+            keep_free_bytes=1e9 * keep_free,
+            stopped=lambda: bool(signals),
+            progress=lambda gone_s: progress("Recording", int(gone_s), math.ceil(length_s)),
+        )
+    print(f"Recorded {timedelta(seconds=round(recorded.seconds))} in {folder}. Files: {recorded.files}.")
+    if recorded.trouble:
+        logging.getLogger(__name__).warning("Stopped early. %s", recorded.trouble)
+        raise typer.Exit(1)
+    if signal.SIGINT in signals:
+        raise typer.Exit(INTERRUPTED)
