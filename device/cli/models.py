@@ -10,6 +10,7 @@ import typer
 
 from oddwatch.device.cli.arguments import AsJson, Base, Model, NewModel, Videos
 from oddwatch.device.cli.console import print_table, progress_bar
+from oddwatch.edge.errors import InputError
 
 
 def train(
@@ -27,6 +28,9 @@ def train(
     more: Annotated[
         bool, typer.Option("--more", help="Add these clips to what --base takes for normal.")
     ] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write a page that shows what was learned.")
+    ] = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
     ] = None,
@@ -43,14 +47,21 @@ def train(
     if not 0 < per_day < math.inf:
         raise typer.BadParameter("give a number above 0.", param_hint="--false-alarms-per-day")
     from oddwatch.device.areas import read_mask
-    from oddwatch.device.footage import find_clips
+    from oddwatch.device.footage import find_clips, readable
     from oddwatch.device.merging import with_footage
-    from oddwatch.device.workers import open_workers
+    from oddwatch.device.workers import ClipMap, open_workers
+    from oddwatch.export.atomic import check_writable, replacing
     from oddwatch.export.bundles import check_destination, load, save
 
     check_destination(output)
+    if report:
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise typer.BadParameter("give a name that ends in .html.", param_hint="--report")
+        check_writable(report)
     earlier = load(base) if base else None
     clips, watched = find_clips(videos), read_mask(mask) if mask else None
+    with progress_bar() as progress:
+        clips = readable(clips, each_counts=False, progress=progress)
     with open_workers(clips, cluster) as (clips, spread), progress_bar() as progress:
         from oddwatch.edge.training.camera import train as train_camera
         from oddwatch.edge.training.correction import extend
@@ -65,6 +76,19 @@ def train(
             trained = trained._replace(bundle=bundle, notes=(*trained.notes, *changes))
     save(trained.bundle, output)
     print(*trained.notes, f"Wrote {output}, model {trained.bundle.hash[:8]}.", sep="\n", flush=True)
+    if report:
+        from oddwatch.device.training_report import training_report
+        from oddwatch.edge.training.passes import Passes
+
+        try:
+            with progress_bar() as progress:
+                passes = Passes(ClipMap(clips), progress)
+                page = training_report(output.name, trained, clips, passes, earlier if more else None)
+            with replacing(report) as file:
+                file.write(page)
+        except InputError as error:
+            raise InputError(f"{output} is saved, but its report is not: {error}") from None
+        print(f"Wrote {report}.")
 
 
 def _check_more(base: Path | None, kept: dict[str, object]) -> None:

@@ -1,0 +1,116 @@
+import logging
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from oddwatch.device import training_report as gathering
+from oddwatch.device.cli import main
+from oddwatch.device.demo.scenes import ordinary_clips
+from oddwatch.device.demo.street import EAST_Y, WEST_Y, cyclist, westward
+from oddwatch.device.encode import write_video
+from oddwatch.device.footage import VideoClip
+from oddwatch.edge.alarms import Finding
+from oddwatch.edge.training.calibration import KEPT_MOMENTS, Moment, Replay
+from oddwatch.edge.training.camera import Trained
+from oddwatch.edge.training.passes import Passes
+from oddwatch.export import load
+from tests.staging import usual
+
+NAME = '<img src=x onerror="alert(1)">&amp; 庭.mp4'
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Footage with one cyclist in it, and the model and report that it gives."""
+    folder = tmp_path_factory.mktemp("training")
+    (folder / "usual").mkdir()
+    for clip in ordinary_clips():
+        write_video(folder / "usual" / f"{clip.name}.mp4", clip.pictures(), clip.fps)
+    odd = usual(12, 500).adding(cyclist(westward(WEST_Y, margin=18), 4, 65, 0))
+    write_video(folder / "usual" / NAME, odd.pictures(), odd.fps)
+    mask = Image.new("L", (320, 180), 255)
+    mask.paste(0, (0, 0, 160, 36))
+    mask.save(folder / "mask.png")
+    options = ["-o", folder / "yard.npz", "--mask", folder / "mask.png", "--report", folder / "yard.html"]
+    assert main(["train", str(folder / "usual"), *map(str, options)]) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def page(folder):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 360, "height": 700})
+        page.goto((folder / "yard.html").as_uri())
+        yield page
+        browser.close()
+
+
+def test_the_page_is_self_contained_and_fits_a_phone(page):
+    images = page.evaluate("[...document.images].map(i => i.src.startsWith('data:') && i.naturalWidth > 0)")
+    assert len(images) > KEPT_MOMENTS and all(images)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert "10%" in page.inner_text(".figures") and page.is_visible("#ignored .heat")
+    assert "Learned from" in page.inner_text("#notes")
+    assert page.locator("#thresholds .dot").count() == 3
+
+
+def test_the_cyclist_is_the_strangest_moment_and_its_name_stays_text(page):
+    cards = page.locator("#moments .card")
+    assert cards.count() == KEPT_MOMENTS
+    assert re.search(rf"faster than usual.*{re.escape(NAME)} at 0:0[4-9]", cards.first.inner_text(), re.S)
+    box = cards.first.locator(".box").evaluate("box => [box.y.baseVal.value, box.height.baseVal.value]")
+    assert abs(box[0] + box[1] / 2 - WEST_Y) < 25
+
+
+@pytest.mark.parametrize("section", ["direction", "routes"])
+def test_arrows_follow_the_two_lanes(page, section):
+    paths = "".join(page.locator(f"#{section} path").evaluate_all("all => all.map(p => p.getAttribute('d'))"))
+    shafts = [np.array(re.findall(r"[-\d.]+", line), float).reshape(-1, 2) for line in paths.split("M")[1::2]]
+    rightward = [shaft[:, 1].mean() for shaft in shafts if shaft[-1, 0] > shaft[0, 0]]
+    leftward = [shaft[:, 1].mean() for shaft in shafts if shaft[-1, 0] < shaft[0, 0]]
+    assert np.median(leftward) - np.median(rightward) == pytest.approx(WEST_Y - EAST_Y, abs=10)
+    assert np.median(rightward) == pytest.approx(EAST_Y, abs=20)
+
+
+def test_a_correction_reports_what_it_added(oddwatch, folder, street_model, tmp_path):
+    arguments = "train", folder / "usual" / NAME, "--base", street_model, "--more"
+    oddwatch(*arguments, "-o", "a.npz", "--report", "a.html")
+    oddwatch(*arguments, "-o", "b.npz")
+    assert load("a.npz").hash == load("b.npz").hash
+    text = (tmp_path / "a.html").read_text()
+    assert "in the added footage" in text and 'id="routes"' in text
+    assert float(re.search(r"<h3>([\d.]+) · faster", text)[1]) > 1
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "missing/a.html"])
+def test_a_bad_name_is_refused_before_training(oddwatch, folder, tmp_path, name):
+    oddwatch("train", folder / "usual", "-o", "a.npz", "--report", name, fails=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_report_that_fails_leaves_the_model(oddwatch, folder, street_model, tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.setattr(gathering, "training_page", lambda *_, **__: (tmp_path / "gone").rmdir() or b"")
+    options = "--base", street_model, "--more", "-o", "a.npz", "--report", "gone/a.html"
+    assert "a.npz is saved" in oddwatch("train", folder / "usual" / NAME, *options, fails=True)
+    assert load("a.npz").motion
+
+
+def test_long_footage_keeps_few_moments_and_a_deleted_clip_costs_only_its_picture(
+    street_bundle, tmp_path, caplog
+):
+    replay, finding = Replay(0.0, {}, {}), Finding((0, 0, 8, 8), "odd")
+    for hour in range(100):
+        moments = [Moment(hour + second / 100, "motion", 0, second, finding) for second in range(100)]
+        replay = replay.joined(Replay(3600, {}, {}, moments))
+    assert [moment.time_s for moment in replay.moments] == list(range(99, 99 - KEPT_MOMENTS, -1))
+    clips = [VideoClip("gone.mp4", tmp_path / "gone.mp4")]
+    with caplog.at_level(logging.WARNING):
+        trained = Trained(street_bundle, (), clips, replay.moments)
+        text = gathering.training_report("a.npz", trained, clips, Passes(map, None)).decode()
+    assert text.count("could not be read again") == KEPT_MOMENTS and "gone.mp4" in caplog.text
