@@ -1,15 +1,17 @@
 """Playing recorded clips through the pipeline, as fast as they decode."""
 
+from __future__ import annotations
+
 import csv
 import hashlib
 import io
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +21,12 @@ from oddwatch.device.tables import as_text
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.frames import Clip, Doubles
-from oddwatch.edge.results import Event, Health
+from oddwatch.edge.frames import Clip, Doubles, Frame
+from oddwatch.edge.results import Event, Health, Result
+
+if TYPE_CHECKING:
+    from oddwatch.device.gallery import Photographer
+    from oddwatch.export.report.album import Album
 
 SCORES_HEADER = b"clip,frame,time,score\n"
 _PIECE_FRAMES = 500
@@ -30,6 +36,25 @@ class HealthChange(NamedTuple):
     health: Health
     notice: str | None
     time_s: float
+
+
+class Moment(NamedTuple):
+    """One frame, and what the pipeline made of it."""
+
+    clip: int
+    name: str
+    number: int
+    """The frame's place in its clip, from 0."""
+    offset_s: float
+    """The stream time at the clip's start."""
+    frame: Frame
+    result: Result
+    incidents: Sequence[Event]
+    """Those that are open, each as it stood when its score was last high."""
+
+
+Labels = Mapping[int, Sequence[tuple[int, int]]]
+"""The first and last frame of each labelled interval, by the clip's place in the scan."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +72,8 @@ class ScannedClip:
     healthy: NDArray[np.bool_]
     reports: tuple[Event | HealthChange, ...]
     damaged_frames: int
+    album: Album | None = None
+    """The photographer's, on the last piece of a recording."""
 
     def messages(self, numbering: Messages) -> Iterator[Message]:
         """The reports, with times from this clip's start. An event from an earlier clip starts below 0."""
@@ -88,15 +115,21 @@ def scan(
     continuous: bool = False,
     backend: Backend | None = None,
     map: ScanMap = map,
+    photographer: Callable[[], Photographer] | None = None,
+    onlooker: Callable[[Moment], None] | None = None,
 ) -> Iterator[ScannedClip]:
     """Yield the outcome in order. With `continuous`, one pipeline sees the clips end to end.
 
     One recording comes in pieces, each ending as soon as there is a report. Separate clips come whole.
+    Each pipeline gets its own `photographer`. An `onlooker` sees every frame, so `map` is then not used.
     """
     numbered = list(enumerate(clips))
+    play = partial(_scan_recording, bundle, settings, backend, photographer, onlooker)
     if continuous or len(clips) == 1:
-        return _scan_recording(bundle, settings, backend, numbered)
-    return map(partial(_scan_alone, bundle, settings, backend), numbered)
+        return play(numbered)
+    if onlooker:
+        return (piece for clip in numbered for piece in play([clip]))
+    return map(partial(_scan_alone, play), numbered)
 
 
 def whole_clips(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
@@ -110,6 +143,7 @@ def whole_clips(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
             healthy=np.concatenate([part.healthy for part in parts]),
             reports=tuple(report for part in parts for report in part.reports),
             damaged_frames=sum(part.damaged_frames for part in parts),
+            album=parts[-1].album,
         )
 
 
@@ -119,14 +153,21 @@ def repeatable_numbering(bundle: Bundle, clips: Sequence[Clip]) -> Messages:
     return Messages(bundle.hash, epoch=epoch)
 
 
-def _scan_alone(bundle: Bundle, settings: Settings, backend: Backend | None, clip: Numbered) -> ScannedClip:
-    return next(whole_clips(_scan_recording(bundle, settings, backend, [clip])))
+def _scan_alone(play: Callable[[Sequence[Numbered]], Iterator[ScannedClip]], clip: Numbered) -> ScannedClip:
+    return next(whole_clips(play([clip])))
 
 
 def _scan_recording(
-    bundle: Bundle, settings: Settings, backend: Backend | None, clips: Sequence[Numbered]
+    bundle: Bundle,
+    settings: Settings,
+    backend: Backend | None,
+    new_photographer: Callable[[], Photographer] | None,
+    onlooker: Callable[[Moment], None] | None,
+    clips: Sequence[Numbered],
 ) -> Iterator[ScannedClip]:
     pipeline = Pipeline(bundle, backend=backend, settings=settings)
+    photographer = new_photographer() if new_photographer else None
+    onlookers = list(filter(None, [onlooker, photographer.see if photographer else None]))
     status: tuple[Health, str | None] | None = None
     offset_s, interval_s = 0.0, 0.1
     rows: list[tuple[float, float, bool]] = []
@@ -150,6 +191,9 @@ def _scan_recording(
         for frames, frame in enumerate(clip.frames(), 1):
             frame = frame._replace(time_s=frame.time_s + offset_s)
             result = pipeline.step(*frame)
+            for see in onlookers:
+                incidents = [watch.open for watch in pipeline.watches if watch.open]
+                see(Moment(number, clip.name, frames - 1, offset_s, frame, result, incidents))
             latest_s.append(frame.time_s)
             rows.append(
                 (frame.time_s, math.nan if result.score is None else result.score, result.health == "ok")
@@ -160,9 +204,12 @@ def _scan_recording(
             reports += result.events
             if reports or len(rows) == _PIECE_FRAMES:
                 yield piece(number, clip.name, frames)
+        album = None
         if number == clips[-1][0]:
-            reports += pipeline.interrupt("end").events
-        yield piece(number, clip.name, frames)
+            last_events = pipeline.interrupt("end").events
+            reports += last_events
+            album = photographer.finish(last_events) if photographer else None
+        yield replace(piece(number, clip.name, frames), album=album)
         if len(latest_s) > 1:
             interval_s = float(np.median(np.diff(latest_s)))
         offset_s = latest_s[-1] + interval_s

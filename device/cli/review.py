@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,13 +31,19 @@ from oddwatch.device.cli.console import print_table, progress_bar
 
 if TYPE_CHECKING:
     from oddwatch.device.footage import VideoClip
-    from oddwatch.device.scan import ScannedClip
+    from oddwatch.device.scan import Labels, Moment, ScannedClip
     from oddwatch.edge import Settings
     from oddwatch.edge.bundle import Bundle
+    from oddwatch.export.report.review import Review
 
 log = logging.getLogger(__name__)
 
 _STEPS_PER_CLIP = 1000
+
+Report = Annotated[
+    Path | None,
+    typer.Option(metavar="OUT.html", help="Write a page with the timeline and each event's picture."),
+]
 
 
 def scan(
@@ -44,6 +51,10 @@ def scan(
     videos: Videos,
     scores: Annotated[
         Path | None, typer.Option(metavar="OUT.csv", help="Write every frame's score to this file.")
+    ] = None,
+    report: Report = None,
+    annotate: Annotated[
+        Path | None, typer.Option(metavar="OUT.mp4", help="Write the video with boxes, scores and reasons.")
     ] = None,
     continuous: Continuous = False,
     frozen_weights: FrozenWeights = False,
@@ -54,7 +65,7 @@ def scan(
 ) -> None:
     """Print the events in recorded footage as JSON Lines.
 
-    Example: oddwatch scan yard.npz recordings/monday --scores monday.csv
+    Example: oddwatch scan yard.npz recordings/monday --report monday.html
     """
     if scores:
         check_table_name(scores, "--scores")
@@ -68,14 +79,26 @@ def scan(
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
     numbering = repeatable_numbering(bundle, clips)
-    with replacing(scores) if scores else nullcontext() as table:
+    _check_outputs([scores, report, annotate], [model], clips)
+    review = _new_review(report, bundle) if report else None
+    with ExitStack() as outputs:
+        table = outputs.enter_context(replacing(scores)) if scores else None
+        onlooker = None
+        if annotate:
+            from oddwatch.device.annotate import annotating
+
+            onlooker = outputs.enter_context(annotating(annotate))
         if table:
             table.write(SCORES_HEADER)
-        for scanned in _scan_with_progress(bundle, clips, settings, continuous, backend):
+        for scanned in _scan_with_progress(
+            bundle, clips, settings, continuous, backend, review, onlooker=onlooker
+        ):
             for message in scanned.messages(numbering):
                 print(to_json(message), flush=True)
             if table:
                 table.write(scanned.score_rows())
+    if report and review:
+        _write(report, review.page())
 
 
 def evaluate(
@@ -88,6 +111,7 @@ def evaluate(
         ),
     ] = None,
     as_json: AsJson = False,
+    report: Report = None,
     continuous: Continuous = False,
     frozen_weights: FrozenWeights = False,
     zones: Zones = None,
@@ -108,9 +132,15 @@ def evaluate(
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
     truth = read_labels(labels, [clip.name for clip in clips]) if labels else [[] for _ in clips]
-    pairs = zip(whole_clips(_scan_with_progress(bundle, clips, settings, continuous)), truth, strict=True)
+    _check_outputs([report], [model, labels], clips)
+    review = _new_review(report, bundle) if report else None
+    intervals = {number: [label[:2] for label in found] for number, found in enumerate(truth) if found}
+    pieces = _scan_with_progress(bundle, clips, settings, continuous, review=review, labels=intervals)
+    pairs = zip(whole_clips(pieces), truth, strict=True)
     recordings = [labelled_recording(pairs)] if continuous else [labelled_recording([pair]) for pair in pairs]
     figures = evaluation.evaluate(recordings)
+    if report and review:
+        _write(report, review.page(figures, recordings))
     if as_json:
         print(json.dumps({"model": bundle.hash[:8], "clips": len(clips), **asdict(figures)}))
         return
@@ -132,12 +162,46 @@ def _shown(figure: float | None, form: str) -> str:
     return "n/a" if figure is None else form.format(figure)
 
 
+def _check_outputs(
+    outputs: Sequence[Path | None], inputs: Sequence[Path | None], clips: Sequence[VideoClip]
+) -> None:
+    named = [path for path in outputs if path]
+    if len({os.path.realpath(path) for path in named}) < len(named):
+        raise typer.BadParameter("two outputs are the same file; give each its own name.")
+    for path in filter(os.path.isfile, named):
+        sources = filter(None, [*inputs, *(clip.path for clip in clips)])
+        if any(os.path.exists(source) and path.samefile(source) for source in sources):
+            raise typer.BadParameter(f"{path} is one of the inputs; give the output another name or folder.")
+
+
+def _new_review(path: Path, bundle: Bundle) -> Review:
+    from oddwatch.export.atomic import check_writable
+    from oddwatch.export.report.review import Review
+
+    # `--report *.mp4`, with the name forgotten, must not replace a recording.
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter(f"{path} does not end in .html; give another name.", param_hint="--report")
+    check_writable(path)
+    return Review(bundle.hash[:8])
+
+
+def _write(path: Path, page: bytes) -> None:
+    from oddwatch.export.atomic import replacing
+
+    with replacing(path) as file:
+        file.write(page)
+
+
 def _scan_with_progress(
     bundle: Bundle,
     clips: Sequence[VideoClip],
     settings: Settings,
     continuous: bool,
     backend: Backend = "numba",
+    review: Review | None = None,
+    *,
+    labels: Labels | None = None,
+    onlooker: Callable[[Moment], None] | None = None,
 ) -> Iterator[ScannedClip]:
     from oddwatch.device.scan import HealthChange, scan
     from oddwatch.device.workers import ClipMap
@@ -145,16 +209,26 @@ def _scan_with_progress(
 
     length_s = cache(lambda number: clips[number].stated_length_s())
     damaged, total = 0, _STEPS_PER_CLIP * len(clips)
+    play = partial(
+        scan,
+        bundle,
+        clips,
+        settings,
+        continuous=continuous,
+        backend=choose_backend(backend),
+        map=ClipMap(clips),
+        onlooker=onlooker,
+    )
+    if review:
+        from oddwatch.device.gallery import Photographer
+        from oddwatch.device.reviewing import reviewed
+
+        pieces = reviewed(play(photographer=partial(Photographer, labels)), review, labels or {})
+    else:
+        pieces = play()
     with progress_bar() as progress:
         progress("Scanning", 0, total)
-        for piece in scan(
-            bundle,
-            clips,
-            settings,
-            continuous=continuous,
-            backend=choose_backend(backend),
-            map=ClipMap(clips),
-        ):
+        for piece in pieces:
             if len(piece.times_s):
                 share = min((piece.times_s[-1] - piece.offset_s) / (length_s(piece.number) or math.inf), 1)
                 progress("Scanning", int(_STEPS_PER_CLIP * (piece.number + share)), total)

@@ -1,0 +1,70 @@
+"""The cards of a report, of which only the highest scores are kept."""
+
+from bisect import insort
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from oddwatch.edge.results import Box, Event
+
+Verdict = Literal["event", "caught", "false", "missed"]
+"""With labels an event is `caught` or `false`, and a label that no event overlaps is `missed`."""
+
+MOST_PICTURED: dict[Verdict, int] = {"event": 200, "caught": 60, "false": 100, "missed": 40}
+MOST_LISTED: dict[Verdict, int] = {"event": 2000, "caught": 600, "false": 1000, "missed": 400}
+
+
+class Shot(NamedTuple):
+    """One moment of an event or a miss. Places are in the source's pixels."""
+
+    jpeg: bytes
+    heat: bytes
+    """From `heat_png`."""
+    frame_size: tuple[int, int]
+    box: Box | None
+    path: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Card:
+    """An event or a miss. Times count from the start of the clip in which it began."""
+
+    verdict: Verdict
+    clip: int
+    first_frame: int
+    start_s: float
+    length_s: float
+    score: float
+    event: Event | None = None
+    """Its last report."""
+    shot: Shot | None = None
+
+
+@dataclass
+class Album:
+    """For each verdict, the cards by falling score, and how many there were in all."""
+
+    cards: dict[Verdict, list[Card]] = field(default_factory=dict)
+    counts: Counter[Verdict] = field(default_factory=Counter)
+
+    def wants_picture(self, card: Card) -> bool:
+        """Whether the card would keep one, as things stand."""
+        kept, most = self.cards.get(card.verdict, []), MOST_PICTURED[card.verdict]
+        return len(kept) < most or card.score > kept[most - 1].score
+
+    def add(self, card: Card) -> None:
+        self.counts[card.verdict] += 1
+        self._keep(card)
+
+    def merge(self, other: "Album") -> None:
+        self.counts += other.counts
+        for cards in other.cards.values():
+            for card in cards:
+                self._keep(card)
+
+    def _keep(self, card: Card) -> None:
+        kept, most = self.cards.setdefault(card.verdict, []), MOST_PICTURED[card.verdict]
+        insort(kept, card if self.wants_picture(card) else replace(card, shot=None), key=lambda c: -c.score)
+        if len(kept) > most:
+            kept[most] = replace(kept[most], shot=None)
+        del kept[MOST_LISTED[card.verdict] :]
