@@ -1,11 +1,9 @@
 import logging
 import re
-import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from oddwatch.device import training_report as gathering
 from oddwatch.device.cli import main
@@ -18,6 +16,7 @@ from oddwatch.edge.training.calibration import KEPT_MOMENTS, Moment, Replay
 from oddwatch.edge.training.camera import Trained
 from oddwatch.edge.training.passes import Passes
 from oddwatch.export import load
+from tests.browser import PHONE, chromium, opened
 from tests.staging import usual
 
 NAME = '<img src=x onerror="alert(1)">&amp; 庭.mp4'
@@ -42,18 +41,14 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(folder):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 360, "height": 700})
-        page.goto((folder / "yard.html").as_uri())
+    with chromium() as browser, opened(browser, folder / "yard.html", PHONE) as page:
         yield page
-        browser.close()
 
 
 def test_the_page_is_self_contained_and_fits_a_phone(page):
     images = page.evaluate("[...document.images].map(i => i.src.startsWith('data:') && i.naturalWidth > 0)")
     assert len(images) > KEPT_MOMENTS and all(images)
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE
     assert "10%" in page.inner_text(".figures") and page.is_visible("#ignored .heat")
     assert "Learned from" in page.inner_text("#notes")
     assert page.locator("#thresholds .dot").count() == 3
