@@ -188,8 +188,10 @@ def _scan_recording(
 
     for number, clip in clips:
         latest_s: deque[float] = deque(maxlen=_PIECE_FRAMES)
+        frames = 0
         for frames, frame in enumerate(clip.frames(), 1):
-            frame = frame._replace(time_s=frame.time_s + offset_s)
+            if offset_s:
+                frame = frame._replace(time_s=frame.time_s + offset_s)
             result = pipeline.step(*frame)
             for see in onlookers:
                 incidents = [watch.open for watch in pipeline.watches if watch.open]
@@ -212,4 +214,5 @@ def _scan_recording(
         yield replace(piece(number, clip.name, frames), album=album)
         if len(latest_s) > 1:
             interval_s = float(np.median(np.diff(latest_s)))
-        offset_s = latest_s[-1] + interval_s
+        if latest_s:
+            offset_s = latest_s[-1] + interval_s

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _STEPS_PER_CLIP = 1000
+_LOST_VIEWS = {"moved": "another view than the model's", "blocked": "a dark or covered view"}
 
 Report = Annotated[
     Path | None,
@@ -70,7 +71,7 @@ def scan(
     if scores:
         check_table_name(scores, "--scores")
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.footage import find_clips
+    from oddwatch.device.footage import find_clips, readable
     from oddwatch.device.messages import to_json
     from oddwatch.device.scan import SCORES_HEADER, repeatable_numbering
     from oddwatch.export import load
@@ -81,6 +82,8 @@ def scan(
     numbering = repeatable_numbering(bundle, clips)
     _check_outputs([scores, report, annotate], [model], clips)
     review = _new_review(report, bundle) if report else None
+    with progress_bar() as progress:
+        clips = readable(clips, progress=progress)
     with ExitStack() as outputs:
         table = outputs.enter_context(replacing(scores)) if scores else None
         onlooker = None
@@ -123,7 +126,7 @@ def evaluate(
     Example: oddwatch evaluate yard.npz recordings/staged --labels staged.csv
     """
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.footage import find_clips
+    from oddwatch.device.footage import find_clips, readable
     from oddwatch.device.labels import labelled_recording, read_labels
     from oddwatch.device.scan import whole_clips
     from oddwatch.edge.training import evaluation
@@ -134,10 +137,17 @@ def evaluate(
     truth = read_labels(labels, [clip.name for clip in clips]) if labels else [[] for _ in clips]
     _check_outputs([report], [model, labels], clips)
     review = _new_review(report, bundle) if report else None
+    unread = {clip.name: found for clip, found in zip(clips, truth, strict=True)}
+    with progress_bar() as progress:
+        clips = readable(clips, progress=progress)
+    truth = [unread[clip.name] for clip in clips]
     intervals = {number: [label[:2] for label in found] for number, found in enumerate(truth) if found}
     pieces = _scan_with_progress(bundle, clips, settings, continuous, review=review, labels=intervals)
-    pairs = zip(whole_clips(pieces), truth, strict=True)
+    pairs = ((clip, unread.pop(clip.name)) for clip in whole_clips(pieces) if len(clip.times_s))
     recordings = [labelled_recording(pairs)] if continuous else [labelled_recording([pair]) for pair in pairs]
+    clips = [clip for clip in clips if clip.name not in unread]
+    if lost := [name for name, found in unread.items() if found]:
+        log.warning("The figures leave out the labels of %s, which could not be read.", ", ".join(lost))
     figures = evaluation.evaluate(recordings)
     if report and review:
         _write(report, review.page(figures, recordings))
@@ -226,6 +236,8 @@ def _scan_with_progress(
         pieces = reviewed(play(photographer=partial(Photographer, labels)), review, labels or {})
     else:
         pieces = play()
+    lost: dict[str, str] = {}
+    scored: set[str] = set()
     with progress_bar() as progress:
         progress("Scanning", 0, total)
         for piece in pieces:
@@ -235,7 +247,14 @@ def _scan_with_progress(
             for report in piece.reports:
                 if isinstance(report, HealthChange) and report.notice:
                     log.warning("%s: %s", piece.name, report.notice, extra={"once": True})
+                if isinstance(report, HealthChange) and report.health in _LOST_VIEWS:
+                    lost[piece.name] = _LOST_VIEWS[report.health]
+            if piece.healthy.any():
+                scored.add(piece.name)
             damaged += piece.damaged_frames
             yield piece
+    for name, view in lost.items():
+        if name not in scored:
+            log.warning("%s shows %s, so it was not scored.", name, view)
     if damaged:
         log.warning("%d damaged frames were not scored.", damaged)
