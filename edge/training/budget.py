@@ -30,7 +30,7 @@ def calibrated(bundle: Bundle, replay: Replay) -> Bundle:
 
 
 def within_budget(bundle: Bundle) -> Bundle:
-    """Return the bundle with each alarm set from its own peaks, for an equal share of the false alarms a day."""
+    """Return the bundle with each alarm set from its peaks, for an equal share of the false alarms."""
     motion, change, tracks, per_day = bundle.motion, bundle.change, bundle.tracks, bundle.false_alarms_per_day
     if per_day is None:
         return bundle

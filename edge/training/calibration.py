@@ -140,7 +140,10 @@ def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Al
         allowed = per_day * seconds / DAY_S
         # Reaching far takes many peaks. Where few will do they are better, since real tails are heavy.
         tail = max(_LONG_TAIL if allowed < 0.5 else _SHORT_TAIL, math.ceil(3 * allowed))
-        suspects = range(min(_MOST_ODDITIES, len(peaks) // 5), 0, -1)
+        # Over hours, many peaks that shade into the rest are a rare habit, which would keep raising alarms.
+        most = int(np.interp(seconds, (1800, 7200), (_MOST_ODDITIES, 3)))
+        counts = range(min(_MOST_ODDITIES, len(peaks) // 5), 0, -1)
+        suspects = [n for n in counts if n <= most or peaks[n - 1] > 1.5 * peaks[n]]
         oddities = next((n for n in suspects if peaks[n - 1] > _reached(peaks[n:], tail, _ODD_CHANCE)), 0)
         level = _reached(peaks[oddities:], tail, allowed)
     return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds)

@@ -71,11 +71,13 @@ def extend(
         else base.tracks,
     )
     # The next such scene will differ a little, so what was strange is spread out, and learned with a margin.
-    rare = maximum_filter(before.hot, 7)[..., None] & _rare_bins(base.motion.habits)
+    habits, near = base.motion.habits, maximum_filter(before.hot, 5)
+    rare = near[..., None] & _rare_bins(habits)
     strange = gaussian_filter(survey.tally * rare, (3, 3, 0))
 
     def emphasised(times: float, anywhere: bool = False) -> Bundle:
-        return replace(bundle, motion=_with_motion(motion, survey, survey.tally + times * strange, anywhere))
+        loosened = _loosened(habits, survey.tally, times * strange, near)
+        return replace(bundle, motion=_with_motion(motion, loosened, survey, anywhere))
 
     if survey.seconds > EXAMPLE_S or before.top_motion < _QUIET:
         bundle = emphasised(0)
@@ -108,10 +110,20 @@ def _rare_bins(habits: Habits) -> Flags:
     return rare
 
 
-def _with_motion(model: MotionModel, survey: Survey, tally: Floats, anywhere: bool) -> MotionModel:
-    """Add to what is usual at each place, then add combinations for what is still not covered."""
-    assert model.habits
-    habits, old = learn_habits(model.habits.seconds + tally), model.combinations
+def _loosened(old: Habits, tally: Floats, emphasis: Floats, near: Flags) -> Habits:
+    """Add a tally, and only at the `near` cells its emphasis. No limit tightens, so earlier corrections last."""
+    plain, stressed = learn_habits(old.seconds + tally), learn_habits(old.seconds + tally + emphasis)
+    return Habits(
+        np.maximum(old.speed, np.where(near, stressed.speed, plain.speed)),
+        np.minimum(old.against, np.where(near[..., None], stressed.against, plain.against)),
+        np.minimum(old.astray, np.where(near, stressed.astray, plain.astray)),
+        plain.seconds,
+    )
+
+
+def _with_motion(model: MotionModel, habits: Habits, survey: Survey, anywhere: bool) -> MotionModel:
+    """Take the new habits, and add combinations for what is still not covered."""
+    old = model.combinations
     X = sampled_blocks(survey, habits)
     energy = np.square(X)
     ordinary = anywhere | (energy[:, _USUAL_FEATURES:].sum(axis=1) < 0.1 * energy.sum(axis=1))
