@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/tracks/test_elm.py \
 	tests/edge/tracks/test_paths.py tests/edge/training/test_dictionary.py::test_kernel_matches_the_literal_twin
 
-.PHONY: demo test test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench accuracy tools lock
+.PHONY: demo test test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench accuracy browser report-picture tools lock
 
 demo: .venv/.demo
 	$(BIN)/oddwatch demo
@@ -54,6 +54,13 @@ tools:
 		micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
 			mosquitto mediamtx; \
 	fi
+
+# For the tests of the reports, on Debian. It needs root.
+browser:
+	@command -v chromium >/dev/null || { apt-get update -qq && apt-get install -qq --no-install-recommends chromium; }
+
+report-picture: .venv/.dev
+	$(BIN)/python -m tests.report_picture docs/report.png
 
 lock: .venv/.dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \

@@ -77,15 +77,20 @@ class _Film:
             format="yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
         )
         frame.pts, frame.time_base = pts, _TICK_S
-        self._container.mux(stream.encode(frame))
+        self._encode(frame)
 
     def finish(self) -> None:
-        self._container.mux(self._stream.encode(None))
+        self._encode(None)
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = self._interval  # It counts only for the last frame.
+            self._container.mux(packet)
 
     def _draw(self, pen: ImageDraw.ImageDraw, moment: Moment) -> None:
         result = moment.result
         state = result.health if result.score is None else f"score {result.score:.2f}"
-        text = f"{state}   {moment.name} {clock(moment.frame.time_s - moment.offset_s)}"
+        text = f"{state}  |  {moment.name}  |  {clock(moment.frame.time_s - moment.offset_s)}"
         self._label(pen, text, 0, self._stream.height, RED if moment.incidents else _GREY)
         if result.analysed:
             self._analysed_s = moment.frame.time_s
@@ -102,7 +107,7 @@ class _Film:
         left, top, right, bottom = event.box
         pen.rectangle((left * across, top * down, right * across, bottom * down), outline=RED, width=line)
         action = f" ({event.action})" if event.action else ""
-        self._label(pen, f"{event.score:.1f} {event.reason}{action}", left * across, top * down, RED)
+        self._label(pen, f"{event.score:.1f}  {event.reason}{action}", left * across, top * down, RED)
 
     def _label(
         self, pen: ImageDraw.ImageDraw, text: str, left: float, bottom: float, colour: tuple[int, int, int]

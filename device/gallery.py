@@ -10,9 +10,9 @@ from oddwatch.edge.frames import Floats, Frame
 from oddwatch.edge.results import Box, Event
 from oddwatch.export.report.album import Album, Card, Shot, Verdict
 from oddwatch.export.report.charts import heat_png
-from oddwatch.export.report.review import HEAT_RANGE
 
 PICTURE_SIDE, PICTURE_BYTES = 640, 30_000
+_LEAST_HEAT = 0.5
 _MOST_TRAIL_POINTS = 40
 _TRAIL_STEP_S = 0.4
 _AT_EDGE = 0.25
@@ -56,7 +56,7 @@ class _Subject:
         height, width = self.frame.luma.shape
         return Shot(
             to_jpeg(to_rgb(self.frame, PICTURE_SIDE), PICTURE_BYTES),
-            b"" if self.heat is None else heat_png(self.heat, *HEAT_RANGE),
+            b"" if self.heat is None else heat_png(self.heat, _LEAST_HEAT, max(float(self.heat.max()), 1.0)),
             (width, height),
             self.event.box if self.event else None,
             (self.event and self.event.path) or tuple(self.pictured_trail),

@@ -58,6 +58,7 @@ class _Reviewer:
         review.timeline.add_scores(times_s, piece.scores)
         interval_s = np.median(np.diff(times_s)) if len(times_s) > 1 else _FIRST_INTERVAL_S
         review.length_s = float(times_s[-1] + interval_s)
+        review.unread.discard(piece.name)
         review.frames += len(times_s)
         review.healthy_frames += int(piece.healthy.sum())
         review.damaged_frames += piece.damaged_frames

@@ -28,6 +28,7 @@ from oddwatch.device.cli.arguments import (
     check_table_name,
 )
 from oddwatch.device.cli.console import print_table, progress_bar
+from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
     from oddwatch.device.footage import VideoClip
@@ -71,7 +72,7 @@ def scan(
     if scores:
         check_table_name(scores, "--scores")
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.footage import find_clips, readable
+    from oddwatch.device.footage import find_clips
     from oddwatch.device.messages import to_json
     from oddwatch.device.scan import SCORES_HEADER, repeatable_numbering
     from oddwatch.export import load
@@ -79,11 +80,10 @@ def scan(
 
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
-    numbering = repeatable_numbering(bundle, clips)
     _check_outputs([scores, report, annotate], [model], clips)
-    review = _new_review(report, bundle) if report else None
-    with progress_bar() as progress:
-        clips = readable(clips, progress=progress)
+    review = _new_review(report, bundle, clips) if report else None
+    clips = _readable(clips)
+    numbering = repeatable_numbering(bundle, clips)
     with ExitStack() as outputs:
         table = outputs.enter_context(replacing(scores)) if scores else None
         onlooker = None
@@ -126,7 +126,7 @@ def evaluate(
     Example: oddwatch evaluate yard.npz recordings/staged --labels staged.csv
     """
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.footage import find_clips, readable
+    from oddwatch.device.footage import find_clips
     from oddwatch.device.labels import labelled_recording, read_labels
     from oddwatch.device.scan import whole_clips
     from oddwatch.edge.training import evaluation
@@ -136,15 +136,15 @@ def evaluate(
     bundle, clips = load(model), find_clips(videos)
     truth = read_labels(labels, [clip.name for clip in clips]) if labels else [[] for _ in clips]
     _check_outputs([report], [model, labels], clips)
-    review = _new_review(report, bundle) if report else None
+    review = _new_review(report, bundle, clips) if report else None
     unread = {clip.name: found for clip, found in zip(clips, truth, strict=True)}
-    with progress_bar() as progress:
-        clips = readable(clips, progress=progress)
-    truth = [unread[clip.name] for clip in clips]
-    intervals = {number: [label[:2] for label in found] for number, found in enumerate(truth) if found}
+    clips = _readable(clips)
+    intervals = {number: [label[:2] for label in unread[clip.name]] for number, clip in enumerate(clips)}
     pieces = _scan_with_progress(bundle, clips, settings, continuous, review=review, labels=intervals)
-    pairs = ((clip, unread.pop(clip.name)) for clip in whole_clips(pieces) if len(clip.times_s))
+    # A clip without frames may still end an earlier one's events.
+    pairs = ((clip, unread.pop(clip.name) if len(clip.times_s) else []) for clip in whole_clips(pieces))
     recordings = [labelled_recording(pairs)] if continuous else [labelled_recording([pair]) for pair in pairs]
+    recordings = [recording for recording in recordings if len(recording.times_s)]
     clips = [clip for clip in clips if clip.name not in unread]
     if lost := [name for name, found in unread.items() if found]:
         log.warning("The figures leave out the labels of %s, which could not be read.", ", ".join(lost))
@@ -172,6 +172,13 @@ def _shown(figure: float | None, form: str) -> str:
     return "n/a" if figure is None else form.format(figure)
 
 
+def _readable(clips: Sequence[VideoClip]) -> list[VideoClip]:
+    from oddwatch.device.footage import readable
+
+    with progress_bar() as progress:
+        return readable(clips, progress=progress)
+
+
 def _check_outputs(
     outputs: Sequence[Path | None], inputs: Sequence[Path | None], clips: Sequence[VideoClip]
 ) -> None:
@@ -184,7 +191,7 @@ def _check_outputs(
             raise typer.BadParameter(f"{path} is one of the inputs; give the output another name or folder.")
 
 
-def _new_review(path: Path, bundle: Bundle) -> Review:
+def _new_review(path: Path, bundle: Bundle, clips: Sequence[VideoClip]) -> Review:
     from oddwatch.export.atomic import check_writable
     from oddwatch.export.report.review import Review
 
@@ -192,7 +199,7 @@ def _new_review(path: Path, bundle: Bundle) -> Review:
     if path.suffix.lower() not in (".html", ".htm"):
         raise typer.BadParameter(f"{path} does not end in .html; give another name.", param_hint="--report")
     check_writable(path)
-    return Review(bundle.hash[:8])
+    return Review(bundle.hash[:8], {clip.name for clip in clips})
 
 
 def _write(path: Path, page: bytes) -> None:
@@ -218,7 +225,7 @@ def _scan_with_progress(
     from oddwatch.export.backends import choose_backend
 
     length_s = cache(lambda number: clips[number].stated_length_s())
-    damaged, total = 0, _STEPS_PER_CLIP * len(clips)
+    frames, damaged, total = 0, 0, _STEPS_PER_CLIP * len(clips)
     play = partial(
         scan,
         bundle,
@@ -251,10 +258,13 @@ def _scan_with_progress(
                     lost[piece.name] = _LOST_VIEWS[report.health]
             if piece.healthy.any():
                 scored.add(piece.name)
+            frames += len(piece.times_s)
             damaged += piece.damaged_frames
             yield piece
     for name, view in lost.items():
         if name not in scored:
             log.warning("%s shows %s, so it was not scored.", name, view)
+    if not frames:
+        raise InputError("None of the clips can be read any more: check that the files are still there.")
     if damaged:
         log.warning("%d damaged frames were not scored.", damaged)

@@ -46,13 +46,15 @@ class Axis:
         least_s = (high_s - low_s) / 5
         step = next((s for s in _CLOCK_STEPS_S if s >= least_s), math.ceil(least_s / 86400) * 86400)
         values = range(math.ceil(low_s / step) * step, int(high_s) + 1, step)
-        return cls(low_s, high_s, tuple((value, clock(value)) for value in values), title)
+        ticks = ((value, f"{value // 3600} h" if step >= 3600 else clock(value)) for value in values)
+        return cls(low_s, high_s, tuple(ticks), title)
 
     def at(self, values: ArrayLike) -> Doubles:
         """Where values lie, from 0 to 100. Those outside the range lie at its ends."""
         low, high = self.warp(np.array([self.low, self.high], np.float64))
         inside = np.clip(np.asarray(values, np.float64), self.low, self.high)
-        return np.round(100 * (self.warp(inside) - low) / (high - low), 2)
+        places: Doubles = 100 * (self.warp(inside) - low) / (high - low)
+        return places.round(2)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from oddwatch.export.report.timeline import Drawing, Timeline
 if TYPE_CHECKING:
     from oddwatch.edge.training.evaluation import Evaluation, Recording
 
-HEAT_RANGE = 0.5, 3.0
 MOST_FAULTS = 100
 _MOST_CLOSE_UPS = 36
 _CLOSE_UPS_S = 300, 900, 3600
@@ -47,6 +46,8 @@ class Review:
     """What a scan found, with its clips laid end to end."""
 
     model: str
+    unread: set[str] = field(default_factory=set)
+    """The names of the clips that were given, and have yielded no frame."""
     clips: dict[int, Stretch] = field(default_factory=dict)
     length_s: float = 0.0
     timeline: Timeline = field(default_factory=Timeline)
@@ -76,7 +77,6 @@ class Review:
             left_out=self.album.counts.total() - len(cards),
             figures=figures,
             roc=_roc(recordings) if figures and figures.frame_auc is not None else None,
-            heat_range=HEAT_RANGE,
             polyline=polyline,
         )
 

@@ -1,0 +1,220 @@
+import json
+import os
+import shutil
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oddwatch.device.cli import main
+from oddwatch.device.demo.scenes import staged_clip
+from oddwatch.device.demo.street import Street
+from oddwatch.device.encode import write_video
+from oddwatch.device.footage import find_clips, readable
+from oddwatch.device.gallery import PICTURE_BYTES, Photographer
+from oddwatch.device.labels import Label, labelled_recording
+from oddwatch.device.pictures import to_jpeg
+from oddwatch.device.reviewing import reviewed
+from oddwatch.device.scan import HealthChange, ScannedClip, scan, whole_clips
+from oddwatch.device.workers import ClipMap
+from oddwatch.edge import Settings
+from oddwatch.edge.results import Event
+from oddwatch.edge.training.evaluation import evaluate
+from oddwatch.export.report.album import Album, Card, Shot
+from oddwatch.export.report.review import Review
+from oddwatch.export.report.timeline import Timeline
+from tests.browser import DESKTOP, PHONE, chromium, opened
+
+MARKUP = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}} 庭"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def halves(tmp_path_factory):
+    """The staged clip, cut in the middle of its first event."""
+    folder, pictures = tmp_path_factory.mktemp("halves"), staged_clip().pictures()
+    for name, frames in (("1.mp4", 80), ("2.mp4", 190)):
+        write_video(folder / name, islice(pictures, frames), 10)
+    return folder
+
+
+def focused(page):
+    return page.locator("[data-at]:focus")
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_each_event_has_a_card(oddwatch, street_model, street_clip, browser, width):
+    clip = shutil.copy(street_clip, f"{MARKUP}{'long' * 20}.mp4")
+    command = "scan", street_model, clip, "--zone", "<b>road</b>=0,0.75,1,1"
+    output = oddwatch(*command, "--report", "out.html")
+    assert output == oddwatch(*command)
+    ends = [line for line in map(json.loads, output.splitlines()) if line["type"] == "end"]
+    with opened(browser, Path("out.html"), width) as page:
+        assert page.inner_text("h1") == clip
+        cards = page.locator(".card").all()
+        assert len(cards) == len(ends) == 2
+        for card, end in zip(cards, ends, strict=True):
+            text = card.inner_text()
+            assert end["reason"] in text.lower() and f"{end['top_score']:.1f}" in text and clip in text
+            assert all(card.locator(part).is_visible() for part in (".box", ".heat", ".path:not(.end)"))
+        page.uncheck("#heat")
+        assert not page.locator(".heat:visible").count()
+        page.select_option("#order", "score")
+        scores = [float(score) for score in page.locator(".score").all_inner_texts()]
+        assert scores == sorted((round(end["top_score"], 1) for end in ends), reverse=True)
+        plot = page.locator(".timeline .plot")
+        plot.click(position={"x": plot.bounding_box()["width"] * 20 / 27, "y": 50})
+        assert "zone: <b>road</b>" in focused(page).inner_text()
+        page.fill("#search", "<B>road")
+        assert page.locator(".card:visible").count() == 1
+
+
+def test_labels_add_the_curve_misses_and_false_alarms(oddwatch, street_model, street_clip, browser):
+    Path("l.csv").write_text("clip,first_frame,last_frame\nstaged.mp4,50,105\nstaged.mp4,245,999\n")
+    output = oddwatch(
+        "evaluate", street_model, street_clip, "--labels", "l.csv", "--json", "--report", "o.html"
+    )
+    with opened(browser, Path("o.html"), PHONE) as page:
+        assert f"{json.loads(output)['frame_auc']:.3f}" in page.inner_text("#roc")
+        assert page.is_visible("#roc .line")
+        assert page.locator(".tag:first-child").all_inner_texts() == ["Caught", "False alarm", "Missed"]
+        page.select_option("#verdict", "missed")
+        assert "at 0:24 for 2.4 s" in page.locator(".card:visible").inner_text()
+
+
+@pytest.mark.parametrize("command", ["scan", "evaluate"])
+@pytest.mark.parametrize("frames", [1, 30])
+def test_footage_without_events(oddwatch, street_model, browser, command, frames):
+    write_video(Path("quiet.mp4"), islice(Street(3).pictures(), frames), 10)
+    oddwatch(command, street_model, "quiet.mp4", "--report", "o.html")
+    with opened(browser, Path("o.html")) as page:
+        assert "No events" in page.inner_text("main")
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_verdicts_agree_with_the_figures(street_bundle, halves, continuous, seed):
+    rng = np.random.default_rng(seed)
+    labels = {
+        number: sorted(
+            {(first, first + int(rng.integers(12))) for first in rng.integers(frames, size=seed**3)}
+        )
+        for number, frames in enumerate((80, 190))
+    }
+    review, photographer = Review("model"), partial(Photographer, labels)
+    pieces = scan(
+        street_bundle, find_clips([halves]), Settings(), continuous=continuous, photographer=photographer
+    )
+    pairs = [
+        (clip, [Label(*label, "") for label in labels[clip.number]])
+        for clip in whole_clips(reviewed(pieces, review, labels))
+    ]
+    figures = evaluate([labelled_recording(part) for part in ([pairs] if continuous else zip(pairs))])
+    counts = review.album.counts
+    assert (counts["false"], counts["caught"] + counts["false"]) == (figures.false_events, figures.events)
+    assert counts["missed"] == figures.intervals - figures.events_caught
+    assert (review.frames, review.clips[1].start_s, review.length_s) == pytest.approx((270, 8, 27))
+
+
+def test_workers_give_the_same_page(street_bundle, halves):
+    clips, pages = find_clips([halves]), []
+    for mapping in (map, ClipMap(clips, patience_s=0)):
+        review = Review("model")
+        list(
+            reviewed(
+                scan(street_bundle, clips, Settings(), map=mapping, photographer=Photographer), review, {}
+            )
+        )
+        pages.append(review.page())
+    assert pages[0] == pages[1] and b"<article" in pages[0]
+
+
+@pytest.mark.parametrize("command", ["scan", "evaluate"])
+def test_a_bad_file_does_not_cost_the_report(street_model, street_clip, tmp_path, capsys, command):
+    (bad := tmp_path / "bad.mp4").write_text("no video")
+    good, report = shutil.copy(street_clip, tmp_path / os.fsdecode(b"good\xff.mp4")), tmp_path / "o.html"
+    assert main([command, str(street_model), str(bad), str(good), "--report", str(report)]) == 1
+    assert "bad.mp4" in capsys.readouterr().err
+    assert report.read_text().count("<article") == 2
+    assert "1 clip could not be read: bad.mp4." in report.read_text()
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_clip_that_vanishes_leaves_the_rest(street_bundle, halves, tmp_path, continuous):
+    clips = readable(find_clips([shutil.copytree(halves, tmp_path / "copy")]))
+    clips[1].path.unlink()
+    review = Review("model")
+    pieces = scan(street_bundle, clips, Settings(), continuous=continuous, photographer=Photographer)
+    list(reviewed(pieces, review, {}))
+    assert (review.frames, review.page().count(b"<article")) == (80, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--report", "other.mp4"], "does not end in .html"),
+        (["--report", "link.html"], "one of the inputs"),
+        (["--report", "gone/o.html"], "cannot write"),
+        (["--report", "o.html", "--scores", "o.html"], "same file"),
+        (["--annotate", "in.mp4"], "one of the inputs"),
+        (["--annotate", "other.mp4"], "not made by --annotate"),
+        (["--annotate", "o.avi"], "ends in .mp4"),
+    ],
+)
+def test_outputs_replace_no_footage(oddwatch, street_model, street_clip, options, cause):
+    for name in ("in.mp4", "other.mp4"):
+        shutil.copy(street_clip, name)
+    Path("link.html").symlink_to("in.mp4")
+    assert cause in oddwatch("scan", street_model, "in.mp4", *options, fails=True)
+    assert [path.read_bytes() for path in Path().iterdir()] == [street_clip.read_bytes()] * 3
+
+
+def test_a_peak_of_one_frame_shows_in_a_month():
+    timeline, times_s = Timeline(), np.arange(0, 86400, 0.5)
+    for day in range(30):
+        timeline.add_scores(times_s + day * 86400, np.where((times_s == 7) & (day == 15), 5.0, 0.0))
+    assert timeline.draw(0, 30 * 86400).scores.count("V0H") == 1
+
+
+def busy_day():
+    """24 clips of an hour, each with 250 events and 6 faults. The pictures are as large as they come."""
+    rng = np.random.default_rng(0)
+    jpeg = to_jpeg(rng.integers(0, 256, (360, 640, 3), np.uint8), PICTURE_BYTES).ljust(PICTURE_BYTES, b"\0")
+    shot = Shot(jpeg, b"", (640, 360), (9, 9, 99, 99), ())
+    first = Event(
+        "end", 1, "motion", 0, 0, 0, 0, 0, shot.box, (640, 360), ("gate",), "faster than usual", MARKUP
+    )
+    for hour in range(24):
+        scores, album, reports = rng.random(36000) / 2, Album(), []
+        for start in range(0, 35000, 140):
+            scores[start] = score = 1 + rng.exponential(2)
+            reports.append(replace(first, start_time=start / 10, end_time=start / 10 + 2, top_score=score))
+            album.add(Card("event", hour, start, start / 10, 2, score, reports[-1], shot))
+        reports += [HealthChange(["frozen", "ok"][step % 2], None, 3510 + 5 * step) for step in range(12)]
+        times_s = np.arange(36000) / 10
+        yield ScannedClip(f"{hour:02}.mp4", hour, 0, 0, times_s, scores, scores > 0, tuple(reports), 0, album)
+
+
+def test_a_busy_day_stays_small_and_says_what_is_left_out(browser, tmp_path):
+    review = Review("model")
+    scores = np.concatenate([piece.scores for piece in reviewed(busy_day(), review, {})])
+    (path := tmp_path / "day.html").write_bytes(review.page())
+    assert path.stat().st_size < 10_000_000
+    with opened(browser, path, PHONE) as page:
+        shown = page.eval_on_selector_all(".card", "cards => cards.map(card => +card.dataset.score)")
+        assert sorted(shown) == pytest.approx(np.sort(scores)[-200:], abs=0.006)
+        assert page.locator("#listed tbody tr").count() == 1800
+        assert "other 4,000" in page.inner_text("#left-out")
+        assert "first 100 of 144" in page.inner_text("#faults")
+        assert MARKUP in page.locator(".card").first.inner_text()
+        page.click("#close-ups summary")
+        page.locator("#close-ups .plot").nth(13).click()
+        assert "13.mp4" in focused(page).inner_text()
