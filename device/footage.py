@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,6 +35,7 @@ _NUMBER = re.compile(r"(\d+)")
 _CLOCK = re.compile(r"(\d{1,6}):(\d\d):(\d\d(?:\.\d+)?)")
 _LENGTH_SLACK_S = 1.0
 _FRAMES_PER_REPORT = 256
+_MOST_OPENERS = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class VideoClip:
     """File names within `path`, in order. Empty for a video file."""
     if_unreadable: Literal["raise", "warn", "incomplete"] = field(default="raise", kw_only=True)
     """Set by `readable`, since a recorder may delete a file in the middle of a long job."""
+    known_length_s: float | None = field(default=None, kw_only=True)
+    """Saves opening the file again for `stated_length_s`."""
 
     def frames(self) -> Iterator[Frame]:
         """Yield every frame, with times counted from the first. Raises InputError if there is none."""
@@ -60,6 +64,8 @@ class VideoClip:
         """How long the clip claims to be, or 0."""
         if self.images:
             return len(self.images) / IMAGE_FPS
+        if self.known_length_s is not None:
+            return self.known_length_s
         try:
             with _open(self.path) as opened:
                 return max(_stated_length_s(*opened), 0.0)
@@ -100,14 +106,17 @@ def readable(
     if len(clips) == 1:
         return list(clips)
     good, faults = [], []
-    for done, clip in enumerate(clips):
-        if progress:
-            progress("Opening", done, len(clips))
-        try:
-            _check(clip)
-            good.append(replace(clip, if_unreadable="incomplete" if each_counts else "warn"))
-        except InputError as error:
-            faults.append(error)
+    openers = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_OPENERS))
+    try:
+        for done, outcome in enumerate(openers.map(_checked, clips), 1):
+            if progress:
+                progress("Opening", done, len(clips))
+            if isinstance(outcome, InputError):
+                faults.append(outcome)
+            else:
+                good.append(replace(outcome, if_unreadable="incomplete" if each_counts else "warn"))
+    finally:
+        openers.shutdown(cancel_futures=True)
     if not good:
         raise InputError(f"None of the {len(clips)} clips can be used. {faults[0]}")
     for fault in faults:
@@ -115,12 +124,19 @@ def readable(
     return good
 
 
-def _check(clip: VideoClip) -> None:
-    height, width = next(clip.frames()).luma.shape
+def _checked(clip: VideoClip) -> VideoClip | InputError:
+    """Decode one picture, and note the length while the file is open."""
+    lengths_s: list[float] = []
+    try:
+        frames = clip.frames() if clip.images else _file_frames(clip.path, opened=lengths_s.append)
+        height, width = next(frames).luma.shape
+    except InputError as error:
+        return error
     try:
         check_source_size(width, height)
     except InputError as error:
-        raise InputError(f"{clip.path}: {error}.") from None
+        return InputError(f"{clip.path}: {error}.")
+    return replace(clip, known_length_s=max([0.0, *lengths_s]))
 
 
 def _leave_out(fault: InputError, incomplete: bool) -> None:
@@ -208,11 +224,15 @@ def _natural(name: str) -> list[tuple[int, str]]:
     return [(int(part), "") if index % 2 else (0, part) for index, part in enumerate(parts)]
 
 
-def _file_frames(path: Path, report: Callable[[float], None] = lambda _: None) -> Iterator[Frame]:
+def _file_frames(
+    path: Path,
+    report: Callable[[float], None] = lambda _: None,
+    opened: Callable[[float], None] = lambda _: None,
+) -> Iterator[Frame]:
     frame = None
     damaged = False
     with _open(path) as (container, stream):
-        stated_s = _stated_length_s(container, stream)
+        opened(stated_s := _stated_length_s(container, stream))
         try:
             for count, frame in enumerate(decode(container, stream), 1):
                 if not count % _FRAMES_PER_REPORT and stated_s > 0:

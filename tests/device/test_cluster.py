@@ -47,10 +47,10 @@ def test_a_cluster_gives_the_bundle_of_local_training(address, oddwatch, tmp_pat
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 6
 
 
-def test_a_damaged_clip_is_named_as_in_local_training(address, oddwatch, street_clip, tmp_path):
+def test_a_damaged_clip_is_named_as_in_local_training(address, oddwatch, tmp_path):
     (tmp_path / "bad.mp4").write_text("no video")
     assert "bad.mp4 is not a video" in oddwatch(
-        "train", street_clip, "bad.mp4", "-o", "m.npz", "--cluster", address, fails=True
+        "train", "bad.mp4", "-o", "m.npz", "--cluster", address, fails=True
     )
 
 
