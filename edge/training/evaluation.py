@@ -27,6 +27,39 @@ class Recording(NamedTuple):
     intervals: Sequence[tuple[int, int]]
     """First and last frame of each labelled anomaly."""
 
+    def labelled_frames(self) -> list[slice]:
+        """The frames of each interval."""
+        return [slice(first, last + 1) for first, last in self.intervals]
+
+    def event_frames(self) -> list[slice]:
+        """The frames of each event."""
+        return [
+            slice(*np.searchsorted(self.times_s, (start_s - _TIME_SLACK_S, end_s + _TIME_SLACK_S)))
+            for start_s, end_s in self.events_s
+        ]
+
+
+class Roc(NamedTuple):
+    """For each score that occurs, the shares of normal and of labelled frames that reach it."""
+
+    false_rate: Doubles
+    hit_rate: Doubles
+    levels: Doubles
+    """The scores, falling from infinity."""
+
+    def area(self) -> float:
+        """The area under the curve."""
+        return float(auc(self.false_rate, self.hit_rate))
+
+    def equal_error_rate(self) -> float:
+        """The rate at which the curve has as many misses as false alarms."""
+        return float(np.interp(1, self.false_rate + self.hit_rate, self.false_rate))
+
+    def at(self, level: float) -> tuple[float, float]:
+        """The shares of normal and of labelled frames that score `level` or more."""
+        point = np.count_nonzero(self.levels >= level) - 1
+        return float(self.false_rate[point]), float(self.hit_rate[point])
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -50,30 +83,24 @@ class Evaluation:
 
 
 def evaluate(recordings: Sequence[Recording]) -> Evaluation:
-    """Pool recordings that have at least one frame each. A missing score counts as 0."""
+    """Pool recordings that have at least one frame each."""
     truths, alarms = [], []
     caught = false = 0
     for recording in recordings:
-        times_s = recording.times_s
-        labelled = [slice(first, last + 1) for first, last in recording.intervals]
-        events = [
-            slice(*np.searchsorted(times_s, (start_s - _TIME_SLACK_S, end_s + _TIME_SLACK_S)))
-            for start_s, end_s in recording.events_s
-        ]
-        truths.append(_covered(labelled, len(times_s)))
-        alarms.append(_covered(events, len(times_s)))
+        labelled, events = recording.labelled_frames(), recording.event_frames()
+        truths.append(_covered(labelled, len(recording.times_s)))
+        alarms.append(_covered(events, len(recording.times_s)))
         caught += sum(bool(alarms[-1][frames].any()) for frames in labelled)
         false += sum(not truths[-1][frames].any() for frames in events)
 
     truth, alarm = np.concatenate(truths), np.concatenate(alarms)
-    scores = np.nan_to_num(np.concatenate([recording.scores for recording in recordings]))
-    frame_auc, equal_error_rate = _ranking(truth, scores) if 0 < truth.sum() < truth.size else (None, None)
+    curve = roc(recordings)
     return Evaluation(
         frames=truth.size,
         anomalous_frames=int(truth.sum()),
         duration_s=sum(float(np.ptp(recording.times_s)) for recording in recordings),
-        frame_auc=frame_auc,
-        equal_error_rate=equal_error_rate,
+        frame_auc=curve.area() if curve else None,
+        equal_error_rate=curve.equal_error_rate() if curve else None,
         intervals=sum(len(recording.intervals) for recording in recordings),
         events_caught=caught,
         events=sum(len(recording.events_s) for recording in recordings),
@@ -83,14 +110,17 @@ def evaluate(recordings: Sequence[Recording]) -> Evaluation:
     )
 
 
+def roc(recordings: Sequence[Recording]) -> Roc | None:
+    """The curve of all frames pooled, or None if all are of one kind. A missing score counts as 0."""
+    truth = np.concatenate([_covered(each.labelled_frames(), len(each.times_s)) for each in recordings])
+    if truth.all() or not truth.any():
+        return None
+    scores = np.nan_to_num(np.concatenate([each.scores for each in recordings]))
+    return Roc(*roc_curve(truth, scores, drop_intermediate=False))
+
+
 def _covered(spans: Sequence[slice], length: int) -> NDArray[np.bool_]:
     covered = np.zeros(length, np.bool_)
     for span in spans:
         covered[span] = True
     return covered
-
-
-def _ranking(truth: NDArray[np.bool_], scores: Doubles) -> tuple[float, float]:
-    """Area under the ROC curve, and the rate at which the curve has as many misses as false alarms."""
-    false_rate, hit_rate, _ = roc_curve(truth, scores)
-    return float(auc(false_rate, hit_rate)), float(np.interp(1, false_rate + hit_rate, false_rate))

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from oddwatch.edge.results import Health
 from oddwatch.export.report.album import Album
 from oddwatch.export.report.charts import Axis, Chart, polyline
@@ -76,7 +74,7 @@ class Review:
             listed=[card for card in cards if not card.shot],
             left_out=self.album.counts.total() - len(cards),
             figures=figures,
-            roc=_roc(recordings) if figures and figures.frame_auc is not None else None,
+            roc=_roc_chart(recordings) if figures else None,
             polyline=polyline,
         )
 
@@ -89,25 +87,20 @@ class Review:
         return [self.timeline.draw(start_s, start_s + step_s) for start_s in starts_s]
 
 
-class _Roc(NamedTuple):
+class _RocChart(NamedTuple):
     chart: Chart
     curve: str
     threshold: tuple[float, float]
     """The shares of normal and of labelled frames that score 1 or more."""
 
 
-def _roc(recordings: Sequence[Recording]) -> _Roc:
-    from sklearn.metrics import roc_curve
+def _roc_chart(recordings: Sequence[Recording]) -> _RocChart | None:
+    from oddwatch.edge.training.evaluation import roc  # `scan` does without scikit-learn.
 
-    truths = [np.zeros(len(recording.scores), np.bool_) for recording in recordings]
-    for truth, recording in zip(truths, recordings, strict=True):
-        for first, last in recording.intervals:
-            truth[first : last + 1] = True
-    scores = np.nan_to_num(np.concatenate([recording.scores for recording in recordings]))
-    false_rate, hit_rate, levels = roc_curve(np.concatenate(truths), scores, drop_intermediate=False)
-    at = np.count_nonzero(levels >= 1) - 1
+    if (curve := roc(recordings)) is None:
+        return None
     chart = Chart(
         Axis.linear(0, 1, "Normal frames above the threshold", "{:.0%}"),
         Axis.linear(0, 1, "Labelled frames above the threshold", "{:.0%}"),
     )
-    return _Roc(chart, chart.line(false_rate.round(3), hit_rate.round(3)), (false_rate[at], hit_rate[at]))
+    return _RocChart(chart, chart.line(curve.false_rate.round(3), curve.hit_rate.round(3)), curve.at(1))
