@@ -15,12 +15,12 @@ from oddwatch.device.messages import Message, Messages
 from oddwatch.device.outlets import Outlet, Topics, ledger_key
 from oddwatch.device.pictures import snapshot_jpeg
 from oddwatch.device.plans import Plan
+from oddwatch.device.reporter import Reporter
 from oddwatch.device.sources import play_clips
 from oddwatch.device.state import State
 from oddwatch.device.stats import Meter, Stats
 from oddwatch.device.stream import Arrival, LiveStream, Outage
 from oddwatch.device.urls import Url
-from oddwatch.device.watch import Watch
 from oddwatch.edge import Pipeline
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
@@ -71,15 +71,15 @@ class Camera:
         messages = Messages(bundle.hash, device=shared.device, camera=plan.name)
         if ledger := shared.state.recall(ledger_key(plan.name)):
             messages.resume(ledger)
-        self._watch = Watch(self._pipeline(bundle), messages, outlet, time.time(), self._illustrate)
+        self._reporter = Reporter(self._pipeline(bundle), messages, outlet, time.time(), self._illustrate)
 
     def control(self, armed: bool, sensitivity: float) -> None:
         """Apply both between two frames."""
         with self._lock:
-            if self._media and armed != self._watch.armed:
+            if self._media and armed != self._reporter.armed:
                 self._media.forget()
-            self._watch.arm(armed)
-            self._watch.pipeline.set_sensitivity(sensitivity)
+            self._reporter.arm(armed)
+            self._reporter.pipeline.set_sensitivity(sensitivity)
 
     def swap(self, bundle: Bundle) -> None:
         """Change the model between two frames. If this raises, the old one is still in use."""
@@ -87,11 +87,11 @@ class Camera:
         warm_up(bundle, self._shared.backend)
         with self._lock:
             self._shared.state.remember(self.learned())
-            self._watch.replace(pipeline)
+            self._reporter.replace(pipeline)
 
     def learned(self) -> dict[str, object]:
         """The online weights to store. A recording teaches a camera nothing."""
-        pipeline = self._watch.pipeline
+        pipeline = self._reporter.pipeline
         if not (self._live and self.plan.config.online and pipeline.state):
             return {}
         return {self._weights_key(pipeline.bundle): pipeline.state.tau.tolist()}
@@ -102,17 +102,17 @@ class Camera:
 
     def stats(self) -> Stats:
         """The figures as they stand."""
-        watch, outbox, stream = self._watch, self._shared.state.outbox, self._stream
+        reporter, outbox, stream = self._reporter, self._shared.state.outbox, self._stream
         return Stats(
-            health=watch.health,
-            armed=watch.armed,
-            model=watch.pipeline.bundle.hash[:8],
+            health=reporter.health,
+            armed=reporter.armed,
+            model=reporter.pipeline.bundle.hash[:8],
             fps=self.meter.fps,
             lag_s=self.meter.lag_s,
             frames=self.meter.frames,
             dropped_frames=self._dropped_before + (stream.dropped if stream else 0),
-            damaged_frames=watch.pipeline.damaged_frames,
-            events=watch.incidents,
+            damaged_frames=reporter.pipeline.damaged_frames,
+            events=reporter.incidents,
             failures=self._failures,
             backlog=outbox.backlog,
             dropped_messages=outbox.dropped,
@@ -138,7 +138,7 @@ class Camera:
         except Exception as error:
             self.error = error
             if self._shared.patient and not isinstance(error, BrokenPipeError):
-                log.error("Stopped watching: %s", describe(error))
+                log.error("Stopped watching: %s", describe_error(error))
         finally:
             self.finished = True
             self._shared.on_finish()
@@ -152,11 +152,11 @@ class Camera:
         except Exception as error:
             self._failures += 1
             with self._lock:
-                self._watch.replace(self._pipeline(self._watch.pipeline.bundle))
+                self._reporter.replace(self._pipeline(self._reporter.pipeline.bundle))
             mistaken = isinstance(error, InputError) and not self._shared.patient
             if mistaken or not self._live or isinstance(error, BrokenPipeError):
                 raise
-            log.error("Starting again after an error: %s", describe(error))
+            log.error("Starting again after an error: %s", describe_error(error))
             return False
         finally:
             self._take(Outage("stopped"))
@@ -166,10 +166,10 @@ class Camera:
         with self._lock:
             if isinstance(item, Arrival):
                 began = time.monotonic() - (self._stream.lag_s if self._stream else 0)
-                self._watch.step(item)
+                self._reporter.step(item)
                 self.meter.count(time.monotonic() - began)
             else:
-                self._watch.interrupt(item.reason, time.time())
+                self._reporter.interrupt(item.reason, time.time())
 
     def _play(self) -> Generator[Arrival | Outage]:
         source, state = self.plan.source, self._shared.state
@@ -201,10 +201,10 @@ class Camera:
             if self._media:
                 self._media.event(message, frame)
         except Exception as error:  # Pictures matter less than the events that would be missed.
-            log.error("Cannot make an event's pictures: %s", describe(error))
+            log.error("Cannot make an event's pictures: %s", describe_error(error))
 
 
-def describe(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """One line on an error. A library's own words are left out, as they may quote a URL with its password."""
     if isinstance(error, InputError):
         return str(error)

@@ -22,14 +22,14 @@ WAIT_S = 15.0
 _ROUND_TRIP_S = 5.0
 
 
-class Finding(NamedTuple):
+class Outcome(NamedTuple):
     """How one trial went."""
 
     ok: bool
     text: str
 
 
-def try_site(site: Site) -> dict[str, Finding]:
+def try_site(site: Site) -> dict[str, Outcome]:
     """Try everything at once. A service that is running is not disturbed."""
     trials = {f"Camera {plan.name}": partial(_try_camera, plan) for plan in plan_cameras(site)}
     TrustedKeys(site.trusted_keys)
@@ -39,11 +39,11 @@ def try_site(site: Site) -> dict[str, Finding]:
         return dict(zip(trials, pool.map(_outcome, trials.values()), strict=True))
 
 
-def _outcome(trial: Callable[[], str]) -> Finding:
+def _outcome(trial: Callable[[], str]) -> Outcome:
     try:
-        return Finding(True, f"ok, {trial()}")
+        return Outcome(True, f"ok, {trial()}")
     except InputError as error:
-        return Finding(False, f"FAILED. {error}")
+        return Outcome(False, f"FAILED. {error}")
 
 
 def _try_camera(plan: Plan) -> str:

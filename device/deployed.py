@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from oddwatch.device.deploy_messages import Piece, Token
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
-from oddwatch.export.atomic import replacing
+from oddwatch.export.atomic import replacing, write_whole
 from oddwatch.export.bundles import load
 
 log = logging.getLogger(__name__)
@@ -81,8 +81,7 @@ class DeployedModel:
         )
         path = self._path(record.file)
         self._folder.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(content)
+        write_whole(path, content)
         try:
             bundle = _load(path, piece.hash)
             with replacing(self._record) as file:

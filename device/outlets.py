@@ -47,17 +47,21 @@ class Lines:
         if self._stored and not stored:
             numbering.renumber(message)
         self._stored = stored
-        self.health(message)
+        _print(message)
 
     def health(self, message: Message) -> None:
-        with _printing:
-            print(to_json(message), flush=True)
+        _print(message)
 
     def alarm(self, on: bool) -> None:
         """The event lines already say so."""
 
     def score(self, score: float) -> None:
         """`scan --scores` is the way to get these."""
+
+
+def _print(message: Message) -> None:
+    with _printing:
+        print(to_json(message), flush=True)
 
 
 class Topics:

@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from oddwatch.device import systemd
-from oddwatch.device.camera import Camera, Shared, describe
+from oddwatch.device.camera import Camera, Shared, describe_error
 from oddwatch.device.config import CameraConfig, MqttConfig, Site
 from oddwatch.device.controls import Controls
 from oddwatch.device.homeassistant import CameraEntities, announce
@@ -226,7 +226,7 @@ def _raise_failure(cameras: list[Camera], configured: bool) -> None:
             continue
         if not configured or isinstance(camera.error, BrokenPipeError):
             raise camera.error
-        raise InputError(f"cameras.{camera.plan.name}: {describe(camera.error)}")
+        raise InputError(f"cameras.{camera.plan.name}: {describe_error(camera.error)}")
 
 
 @contextmanager

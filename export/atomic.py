@@ -44,6 +44,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.close(folder)
 
 
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    """Make `content` the file at `path`, as `replacing` does."""
+    with replacing(path) as file:
+        file.write(content)
+
+
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:

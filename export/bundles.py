@@ -17,7 +17,7 @@ from oddwatch.edge.motion.model import MotionModel
 from oddwatch.edge.tracks.elm import ELM
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.export import limits, npz
-from oddwatch.export.atomic import check_writable, replacing
+from oddwatch.export.atomic import check_writable, write_whole
 
 FORMAT = "oddwatch"
 VERSION = 1
@@ -58,8 +58,7 @@ def save(
 
         content.write(onnx_file.encode(bundle, header))
     _read(content, f"the model for {path}")  # What would not load must not replace a file that does.
-    with replacing(Path(path)) as file:
-        file.write(content.getbuffer())
+    write_whole(Path(path), content.getbuffer())
 
 
 def load(path: str | os.PathLike[str]) -> Bundle:

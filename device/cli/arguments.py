@@ -52,3 +52,12 @@ def check_table_name(path: Path, option: str) -> None:
     """`--scores *.mp4`, with the name forgotten, must not replace a recording."""
     if path.is_file() and path.suffix.lower() != ".csv":
         raise typer.BadParameter(f"{path} exists and is no .csv; give another name.", param_hint=option)
+
+
+def check_report_name(path: Path) -> None:
+    """Refuse, before the long work, a `--report` that may be a recording or cannot be written."""
+    from oddwatch.export.atomic import check_writable
+
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter(f"{path} does not end in .html; give another name.", param_hint="--report")
+    check_writable(path)

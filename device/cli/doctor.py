@@ -33,7 +33,7 @@ def _try_site(config: Path) -> None:
     from oddwatch.device.checkup import try_site
     from oddwatch.device.config import read_site
 
-    findings = try_site(read_site(config))
-    print_table({name: finding.text for name, finding in findings.items()})
-    if failed := [name for name, finding in findings.items() if not finding.ok]:
+    outcomes = try_site(read_site(config))
+    print_table({name: outcome.text for name, outcome in outcomes.items()})
+    if failed := [name for name, outcome in outcomes.items() if not outcome.ok]:
         raise InputError(f"These failed: {', '.join(failed)}. The lines above say why.")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AsJson, Base, Model, NewModel, Videos
+from oddwatch.device.cli.arguments import AsJson, Base, Model, NewModel, Videos, check_report_name
 from oddwatch.device.cli.console import print_table, progress_bar
 from oddwatch.edge.errors import InputError
 
@@ -50,14 +50,12 @@ def train(
     from oddwatch.device.footage import find_clips, readable
     from oddwatch.device.merging import with_footage
     from oddwatch.device.workers import ClipMap, open_workers
-    from oddwatch.export.atomic import check_writable, replacing
+    from oddwatch.export.atomic import write_whole
     from oddwatch.export.bundles import check_destination, load, save
 
     check_destination(output)
     if report:
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise typer.BadParameter("give a name that ends in .html.", param_hint="--report")
-        check_writable(report)
+        check_report_name(report)
     earlier = load(base) if base else None
     clips, watched = find_clips(videos), read_mask(mask) if mask else None
     with progress_bar() as progress:
@@ -84,8 +82,7 @@ def train(
             with progress_bar() as progress:
                 passes = Passes(ClipMap(clips), progress)
                 page = training_report(output.name, trained, clips, passes, earlier if more else None)
-            with replacing(report) as file:
-                file.write(page)
+            write_whole(report, page)
         except InputError as error:
             raise InputError(f"{output} is saved, but its report is not: {error}") from None
         print(f"Wrote {report}.")

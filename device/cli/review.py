@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import json
 import logging
-import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
-from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,22 +23,18 @@ from oddwatch.device.cli.arguments import (
     Model,
     Videos,
     Zones,
+    check_report_name,
     check_table_name,
 )
 from oddwatch.device.cli.console import print_table, progress_bar
-from oddwatch.edge.errors import InputError
+from oddwatch.device.cli.scanning import scan_with_progress
 
 if TYPE_CHECKING:
     from oddwatch.device.footage import VideoClip
-    from oddwatch.device.scan import Labels, Moment, ScannedClip
-    from oddwatch.edge import Settings
     from oddwatch.edge.bundle import Bundle
     from oddwatch.export.report.review import Review
 
 log = logging.getLogger(__name__)
-
-_STEPS_PER_CLIP = 1000
-_LOST_VIEWS = {"moved": "another view than the model's", "blocked": "a dark or covered view"}
 
 Report = Annotated[
     Path | None,
@@ -76,7 +70,7 @@ def scan(
     from oddwatch.device.messages import to_json
     from oddwatch.device.scan import SCORES_HEADER, repeatable_numbering
     from oddwatch.export import load
-    from oddwatch.export.atomic import replacing
+    from oddwatch.export.atomic import replacing, write_whole
 
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
@@ -93,7 +87,7 @@ def scan(
             onlooker = outputs.enter_context(annotating(annotate))
         if table:
             table.write(SCORES_HEADER)
-        for scanned in _scan_with_progress(
+        for scanned in scan_with_progress(
             bundle, clips, settings, continuous, backend, review, onlooker=onlooker
         ):
             for message in scanned.messages(numbering):
@@ -101,7 +95,7 @@ def scan(
             if table:
                 table.write(scanned.score_rows())
     if report and review:
-        _write(report, review.page())
+        write_whole(report, review.page())
 
 
 def evaluate(
@@ -131,6 +125,7 @@ def evaluate(
     from oddwatch.device.scan import whole_clips
     from oddwatch.edge.training import evaluation
     from oddwatch.export import load
+    from oddwatch.export.atomic import write_whole
 
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
     bundle, clips = load(model), find_clips(videos)
@@ -140,7 +135,7 @@ def evaluate(
     unread = {clip.name: found for clip, found in zip(clips, truth, strict=True)}
     clips = _readable(clips)
     intervals = {number: [label[:2] for label in unread[clip.name]] for number, clip in enumerate(clips)}
-    pieces = _scan_with_progress(bundle, clips, settings, continuous, review=review, labels=intervals)
+    pieces = scan_with_progress(bundle, clips, settings, continuous, review=review, labels=intervals)
     # A clip without frames may still end an earlier one's events.
     pairs = ((clip, unread.pop(clip.name) if len(clip.times_s) else []) for clip in whole_clips(pieces))
     recordings = [labelled_recording(pairs)] if continuous else [labelled_recording([pair]) for pair in pairs]
@@ -150,7 +145,7 @@ def evaluate(
         log.warning("The figures leave out the labels of %s, which could not be read.", ", ".join(lost))
     figures = evaluation.evaluate(recordings)
     if report and review:
-        _write(report, review.page(figures, recordings))
+        write_whole(report, review.page(figures, recordings))
     if as_json:
         print(json.dumps({"model": bundle.hash[:8], "clips": len(clips), **asdict(figures)}))
         return
@@ -192,79 +187,7 @@ def _check_outputs(
 
 
 def _new_review(path: Path, bundle: Bundle, clips: Sequence[VideoClip]) -> Review:
-    from oddwatch.export.atomic import check_writable
     from oddwatch.export.report.review import Review
 
-    # `--report *.mp4`, with the name forgotten, must not replace a recording.
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise typer.BadParameter(f"{path} does not end in .html; give another name.", param_hint="--report")
-    check_writable(path)
+    check_report_name(path)
     return Review(bundle.hash[:8], {clip.name for clip in clips})
-
-
-def _write(path: Path, page: bytes) -> None:
-    from oddwatch.export.atomic import replacing
-
-    with replacing(path) as file:
-        file.write(page)
-
-
-def _scan_with_progress(
-    bundle: Bundle,
-    clips: Sequence[VideoClip],
-    settings: Settings,
-    continuous: bool,
-    backend: Backend = "numba",
-    review: Review | None = None,
-    *,
-    labels: Labels | None = None,
-    onlooker: Callable[[Moment], None] | None = None,
-) -> Iterator[ScannedClip]:
-    from oddwatch.device.scan import HealthChange, scan
-    from oddwatch.device.workers import ClipMap
-    from oddwatch.export.backends import choose_backend
-
-    length_s = cache(lambda number: clips[number].stated_length_s())
-    frames, damaged, total = 0, 0, _STEPS_PER_CLIP * len(clips)
-    play = partial(
-        scan,
-        bundle,
-        clips,
-        settings,
-        continuous=continuous,
-        backend=choose_backend(backend),
-        map=ClipMap(clips),
-        onlooker=onlooker,
-    )
-    if review:
-        from oddwatch.device.gallery import Photographer
-        from oddwatch.device.reviewing import reviewed
-
-        pieces = reviewed(play(photographer=partial(Photographer, labels)), review, labels or {})
-    else:
-        pieces = play()
-    lost: dict[str, str] = {}
-    scored: set[str] = set()
-    with progress_bar() as progress:
-        progress("Scanning", 0, total)
-        for piece in pieces:
-            if len(piece.times_s):
-                share = min((piece.times_s[-1] - piece.offset_s) / (length_s(piece.number) or math.inf), 1)
-                progress("Scanning", int(_STEPS_PER_CLIP * (piece.number + share)), total)
-            for report in piece.reports:
-                if isinstance(report, HealthChange) and report.notice:
-                    log.warning("%s: %s", piece.name, report.notice, extra={"once": True})
-                if isinstance(report, HealthChange) and report.health in _LOST_VIEWS:
-                    lost[piece.name] = _LOST_VIEWS[report.health]
-            if piece.healthy.any():
-                scored.add(piece.name)
-            frames += len(piece.times_s)
-            damaged += piece.damaged_frames
-            yield piece
-    for name, view in lost.items():
-        if name not in scored:
-            log.warning("%s shows %s, so it was not scored.", name, view)
-    if not frames:
-        raise InputError("None of the clips can be read any more: check that the files are still there.")
-    if damaged:
-        log.warning("%d damaged frames were not scored.", damaged)

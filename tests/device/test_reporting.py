@@ -14,10 +14,10 @@ from oddwatch.device.messages import Messages
 from oddwatch.device.mqtt import Publisher, parse_broker
 from oddwatch.device.outbox import Outbox
 from oddwatch.device.outlets import Lines, Topics
+from oddwatch.device.reporter import Reporter
 from oddwatch.device.scan import scan
 from oddwatch.device.state import State
 from oddwatch.device.stream import Arrival
-from oddwatch.device.watch import Watch
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.results import Event
 from tests import weather
@@ -40,10 +40,10 @@ def lines(output, kind):
 
 
 def watch_all(bundle, frames, outlet):
-    watch = Watch(Pipeline(bundle), Messages(bundle.hash), outlet, 0)
+    reporter = Reporter(Pipeline(bundle), Messages(bundle.hash), outlet, 0)
     for frame in frames:
-        watch.step(Arrival(frame, frame.time_s))
-    watch.interrupt("stopped", 99)
+        reporter.step(Arrival(frame, frame.time_s))
+    reporter.interrupt("stopped", 99)
 
 
 def test_zones_and_ignored_areas(oddwatch, street_model, street_clip):
@@ -77,14 +77,14 @@ def test_the_notice_is_printed_logged_and_retained(
 
     publisher = Publisher(parse_broker(mosquitto.url), "oddwatch/pi/status")
     publisher.start()
-    watch = Watch(
+    reporter = Reporter(
         Pipeline(street_bundle),
         Messages("0" * 8),
         Topics(publisher, State(tmp_path, Outbox(None)), "oddwatch/pi/yard"),
         0,
     )
     for frame in street.frames():
-        watch.step(Arrival(frame, frame.time_s))
+        reporter.step(Arrival(frame, frame.time_s))
     publisher.close(lambda: not publisher.connected)
     with Subscriber(mosquitto.port) as latecomer:
         wait_for(lambda: latecomer.payloads("notice"))

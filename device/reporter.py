@@ -13,7 +13,7 @@ from oddwatch.edge.results import Event, Health
 log = logging.getLogger(__name__)
 
 
-class Watch:
+class Reporter:
     """Steps one camera's pipeline and reports what changes. It has no loop, lock or clock of its own.
 
     `illustrate` is given each event's message once that is on its way, with the latest frame.
