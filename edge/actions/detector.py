@@ -1,5 +1,6 @@
 """Says what an actor is doing, and raises the actions that the owner listed."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -14,7 +15,7 @@ from oddwatch.edge.scene import Scene
 from oddwatch.edge.tracks.tracker import Tracker
 
 MOST_ACTORS = 6
-"""In a crowd only the largest are looked at."""
+"""Actors are looked at in turn, and in a crowd only the largest."""
 _CONFIRMATIONS = 3
 
 
@@ -49,6 +50,7 @@ class ActionDetector:
         self._waited_s = self._score = 0.0
         self._streaks: dict[str, int] = {}
         self._finding = Finding((0, 0, 0, 0), "")
+        self._turn, self._suspect = 0, self._finding.box
 
     def score(self, scene: Scene) -> float:
         self._waited_s += scene.interval_s
@@ -57,13 +59,12 @@ class ActionDetector:
         return self._score
 
     def _judge(self) -> float:
-        # Limbs that swing to and fro keep breaking their tracks, so the busiest spot is looked at too.
-        boxes = [*self._tracker.boxes()[:MOST_ACTORS], *filter(None, [self._witness.recorder.busiest()])]
         seen = [
             (verdict.distance, verdict.action, box)
-            for box in boxes
+            for box in self._next_boxes()
             if (verdict := self._witness.verdict(box)) and verdict.action in self._wanted
         ]
+        self._suspect = min(seen)[2] if seen else self._suspect
         earlier = self._streaks
         self._streaks = {action: streak - 1 for action, streak in earlier.items() if streak > 1}
         self._streaks |= {
@@ -75,6 +76,19 @@ class ActionDetector:
         distance, action, box = min(confirmed)
         self._finding = Finding(box, f"looks like {action}", action=action)
         return 2 - distance
+
+    def _next_boxes(self) -> list[Region]:
+        """Return the actor whose turn it is, and where a listed action was just seen or has moved to."""
+        # Limbs that swing to and fro keep breaking their tracks, so the busiest spot may have to do.
+        boxes = self._tracker.boxes()[:MOST_ACTORS] or list(filter(None, [self._witness.recorder.busiest()]))
+        if not boxes:
+            return []
+        self._turn += 1
+        chosen = {boxes[self._turn % len(boxes)]}
+        if self._streaks:
+            chosen.add(min(boxes, key=lambda box: math.dist(box, self._suspect)))
+            chosen.add(self._suspect)
+        return sorted(chosen)
 
     def finding(self) -> Finding:
         return self._finding

@@ -44,7 +44,8 @@ class MotionDetector:
         self._blocks = Blocks(habits)
         self._heat = np.zeros(self._blocks.shape, np.float32)
         self._errors = self._none = np.zeros(0, np.float32)
-        self._reason, self._clock_s = "", 0.0
+        self._reason = ""
+        self._clock_s = self._latest = self._top = 0.0
         self._recent: deque[tuple[float, float]] = deque()
 
     def score(self, scene: Scene) -> float:
@@ -57,10 +58,13 @@ class MotionDetector:
         )
         while self._clock_s - self._recent[0][0] > SUSTAIN_S:
             self._recent.popleft()
-        return max(min([score for _, score in self._recent]), self._recent[-1][1] / 2)
+        self._latest = max(min([score for _, score in self._recent]), self._recent[-1][1] / 2)
+        self._top = max(self._top, self._latest) if self._latest >= self.level else 0.0
+        return self._latest
 
     def finding(self) -> Finding:
-        if len(self._errors):
+        # An incident keeps the reason of its highest score.
+        if len(self._errors) and self._latest >= self._top:
             sample = self._blocks.X[self._errors.argmax()]
             self._reason = reason(sample, self._model.residual(sample))
         # Block i is centred on pixel i * _BLOCK_STEP, and reaches one step each way.
@@ -72,5 +76,5 @@ class MotionDetector:
         return self._heat.repeat(2, axis=0).repeat(2, axis=1)[1 : rows + 1, 1 : columns + 1]
 
     def forget(self) -> None:
-        self._heat[:] = 0
+        self._heat[:] = self._top = 0
         self._recent.clear()

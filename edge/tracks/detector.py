@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from oddwatch.edge.alarms import GLIMPSE_S, Finding, Region, Watch, paint
+from oddwatch.edge.alarms import GLIMPSE_S, RELEASE, Finding, Region, Watch, paint
 from oddwatch.edge.backend import Backend, Raw
 from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.results import Kind
@@ -15,6 +15,8 @@ from oddwatch.edge.tracks.tracker import WINDOW_S, Tracker, is_reliable
 from oddwatch.kernels.flow import CELL
 
 PATH_POINTS = 32
+_Key = tuple[int, float]
+"""A track's slot and starting time."""
 _SHAPES = ("turning back", "weaving")
 """What is worth saying even of something that the motion detector has reported."""
 
@@ -36,8 +38,9 @@ class TrajectoryDetector:
         self.level = model.alarm.level if model.alarm else 1.0
         self._model, self._tracker, self._motion, self._cells = model, tracker, motion, cells
         self._waited_s = self._score = 0.0
-        self._reported: set[tuple[int, float]] = set()
-        """Slot and starting time of the tracks that the motion detector has reported."""
+        self._reported: set[_Key] = set()
+        """The tracks that the motion detector has reported."""
+        self._reliable: set[_Key] = set()
         self._worst: tuple[Region, Doubles, Doubles] | None = None
 
     def score(self, scene: Scene) -> float:
@@ -49,28 +52,36 @@ class TrajectoryDetector:
     def _judge(self) -> float:
         tracker = self._tracker
         paths = {(slot, float((path := tracker.path(slot))[0, 0])): path for slot in tracker.slots()}
-        self._reported = {key for key, path in paths.items() if key in self._reported or self._is_news(path)}
-        keys = [key for key, path in paths.items() if is_reliable(path)]
+        self._reported = (self._reported & paths.keys()) | self._under_incident(paths)
+        self._reliable = {key for key, path in paths.items() if key in self._reliable or is_reliable(path)}
+        keys = sorted(self._reliable)
         if not keys:
             return 0.0
         X = self._model.features(Tracks.of(paths[key] for key in keys))
-        raw = np.nan_to_num(self._raw(X))
+        raw = np.fmax(self._raw(X), 0)
         for index, key in enumerate(keys):
-            if key in self._reported and self._model.reason(X[index]) not in _SHAPES:
+            if (
+                raw[index] > RELEASE * self.level
+                and key in self._reported
+                and self._model.reason(X[index]) not in _SHAPES
+            ):
                 raw[index] = 0
         worst = int(raw.argmax())
         self._worst = tracker.box(keys[worst][0]), X[worst], paths[keys[worst]].copy()
         # Squaring leaves the threshold, and keeps ordinary tracks well under other detectors' near misses.
         return float(raw[worst]) ** 2 / self.level
 
-    def _is_news(self, path: Doubles) -> bool:
-        """Whether a track too young to judge is what an open motion incident is about. Once is enough."""
-        motion = self._motion
-        if not (motion and motion.open) or path[-1, 0] - path[0, 0] > WINDOW_S:
-            return False
-        column, row = (max(int(place) // CELL - 1, 0) for place in path[-1, 1:])
-        around = motion.detector.heat()[row : row + 3, column : column + 3]
-        return bool(around.max(initial=0) > 0.4 * motion.detector.level)
+    def _under_incident(self, paths: dict[_Key, Doubles]) -> set[_Key]:
+        """Return the tracks too young to judge that an open motion incident is about. Once is enough."""
+        if not (self._motion and self._motion.open):
+            return set()
+        hot, found = self._motion.detector.heat() > 0.4 * self._motion.detector.level, set()
+        for key, path in paths.items():
+            time_s, x, y = path[-1].tolist()
+            column, row = max(int(x) // CELL - 1, 0), max(int(y) // CELL - 1, 0)
+            if time_s - key[1] <= WINDOW_S and hot[row : row + 3, column : column + 3].any():
+                found.add(key)
+        return found
 
     def finding(self) -> Finding:
         if self._worst is None:

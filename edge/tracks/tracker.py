@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oddwatch.edge.alarms import Region
 from oddwatch.edge.frames import Doubles
 from oddwatch.edge.scene import Scene
 from oddwatch.kernels.tracking import (
@@ -29,14 +30,10 @@ class Tracker:
         self._scene = scene
         rows, columns = scene.view.cells
         self._grid = np.full((rows + 1, columns + 2), -1, np.int32)
-        self._parents, self._blobs = (
-            np.zeros(rows * columns, np.int32),
-            np.zeros((rows * columns, BLOB_COLUMNS)),
-        )
-        self.tracks, self._history = (
-            np.zeros((MOST_TRACKS, TRACK_COLUMNS)),
-            np.zeros((MOST_TRACKS, MOST_POINTS, 3)),
-        )
+        self._parents = np.zeros(rows * columns, np.int32)
+        self._blobs = np.zeros((rows * columns, BLOB_COLUMNS))
+        self.tracks = np.zeros((MOST_TRACKS, TRACK_COLUMNS))
+        self._history = np.zeros((MOST_TRACKS, MOST_POINTS, 3))
         self.idle = True
         """True when there is no track."""
         self.tracked_s = 0.0
@@ -75,12 +72,12 @@ class Tracker:
         """Return a view of a track's points: time, x and y."""
         return self._history[slot, : int(self.tracks[slot, POINTS])]
 
-    def box(self, slot: int) -> tuple[float, float, float, float]:
+    def box(self, slot: int) -> Region:
         """Return left, top, right and bottom of a track."""
         left, top, right, bottom = self.tracks[slot, LEFT : BOTTOM + 1].tolist()
         return left, top, right, bottom
 
-    def boxes(self) -> list[tuple[float, float, float, float]]:
+    def boxes(self) -> list[Region]:
         """Return the boxes of all tracks under way, mergers too, the largest first."""
         slots = np.flatnonzero(self.tracks[:, POINTS] > 2 + MOST_POINTS * self.tracks[:, ENDED])
         return [self.box(slot) for slot in slots[np.argsort(-self.tracks[slots, CELLS])]]

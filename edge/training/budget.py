@@ -61,6 +61,19 @@ def backing(seconds: float, per_day: float) -> list[str]:
     return notes
 
 
+def leftovers(bundle: Bundle) -> list[str]:
+    """Say so if far more of the footage than the budget allows was set aside as odd."""
+    alarms = [part.alarm for part in (bundle.motion, bundle.change, bundle.tracks) if part and part.alarm]
+    events = sum(int((alarm.peaks >= alarm.level).sum()) for alarm in alarms)
+    seconds = max(alarm.seconds for alarm in alarms)
+    if events < 3 + 2 * (bundle.false_alarms_per_day or 0) * seconds / DAY_S:
+        return []
+    return [
+        f"{events} moments in this footage were taken for oddities, and their like will raise events. "
+        "Look at them with --report, and teach those that are ordinary with --more."
+    ]
+
+
 def duration(seconds: float) -> str:
     """Return a length of time in words."""
     for limit_s, unit_s, unit in ((120, 1, "seconds"), (7200, 60, "minutes"), (4 * DAY_S, 3600, "hours")):

@@ -11,7 +11,7 @@ from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes, Clip
-from oddwatch.edge.training.budget import backing, calibrated, duration
+from oddwatch.edge.training.budget import backing, calibrated, duration, leftovers
 from oddwatch.edge.training.calibration import UNCALIBRATED, Moment, Replay, replay_part
 from oddwatch.edge.training.change import fit_change, fit_outlook
 from oddwatch.edge.training.folds import FOLDS
@@ -85,6 +85,7 @@ def train(
         bundle = replace(bundle, tracks=fit_routes(whole))
     notes += backing(replay.seconds, false_alarms_per_day)
     bundle = calibrated(replace(bundle, false_alarms_per_day=float(false_alarms_per_day)), replay)
+    notes += leftovers(bundle)
     return Trained(bundle, tuple(notes), [part.clip for part in parts], replay.moments)
 
 
