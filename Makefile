@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/tracks/test_elm.py \
 	tests/edge/tracks/test_paths.py tests/edge/training/test_dictionary.py::test_kernel_matches_the_literal_twin
 
-.PHONY: demo test test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench accuracy browser report-picture tools lock
+.PHONY: demo test test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture tools lock
 
 demo: .venv/.demo
 	$(BIN)/oddwatch demo
@@ -42,11 +42,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
-	$(BIN)/python -m tests.benchmarks
-
-accuracy: .venv/.dev
-	$(BIN)/python -m tests.benchmarks.accuracy
+# WRITE=1 puts the tables in docs/figures.md. ONLY="step elm" runs those benchmarks alone.
+bench reproduce soak: export ODDWATCH_DATA ?= $(realpath ../shared/data)
+bench reproduce soak: .venv/.dev tools
+	$(BIN)/python -m tests.benchmarks $(or $(ONLY),$@) $(if $(filter 1,$(WRITE)),--write)
 
 # The tests also find these servers on PATH, and say so when they are missing.
 tools:

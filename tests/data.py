@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,17 +41,24 @@ def evaluate_ordinary(model, *options):
     )
 
 
-def train(name, model):
-    """Train on one video set. Return the seconds, and the peak megabytes of all its processes (Linux)."""
-    command = [*_COMMAND, "train", DATA / "video" / name / "train", "-o", model]
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
+    """Of all the command's processes together."""
+
+
+def cost(*arguments, cores=2):
+    """Run a command that must succeed on that many cores, and return what it took. Needs Linux."""
+    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    command = ["taskset", "--cpu-list", allowed, *_COMMAND, *map(str, arguments)]
     started_s, peak = time.monotonic(), 0
-    with TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+    with TemporaryFile() as log, subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as process:
         while process.poll() is None:
             peak = max(peak, _resident_bytes(process.pid))
             time.sleep(0.05)
         log.seek(0)
         assert process.returncode == 0, log.read().decode()
-    return {"train_s": time.monotonic() - started_s, "train_mb": peak / 1e6}
+    return Cost(time.monotonic() - started_s, peak / 1e6)
 
 
 def _resident_bytes(pid):

@@ -2,16 +2,29 @@
 
 import argparse
 import os
-import pkgutil
 import re
 import sys
+import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 
 FIGURES = Path(__file__).parents[2] / "docs" / "figures.md"
-NAMES = sorted(
-    {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])} - {"__main__", "timing"}
-)
+GROUPS = {
+    "bench": [
+        "step",
+        "commands",
+        "startup",
+        "combinations",
+        "elm",
+        "dictionary",
+        "avx2",
+        "track_files",
+        "delivery",
+    ],
+    "reproduce": ["accuracy", "track_accuracy", "dictionary_accuracy", "action_accuracy"],
+}
+NAMES = [*GROUPS, *GROUPS["bench"], *GROUPS["reproduce"], "soak", "install"]
 
 
 def table(rows):
@@ -29,9 +42,24 @@ def with_table(page, name, text):
     return page if found else f"{page}\n{block}\n"
 
 
+def report(name, write):
+    """Run one benchmark and print its table. Return whether it ran and met every target."""
+    started_s = time.monotonic()
+    try:
+        rows = list(import_module(f"{__package__}.{name}").run())
+    except Exception:
+        traceback.print_exc()
+        return False
+    text = table(rows) if rows else "Skipped: set ODDWATCH_DATA, as docs/figures.md describes."
+    print(f"{name} ({time.monotonic() - started_s:.0f} s)\n\n{text}\n", flush=True)
+    if write and rows:
+        FIGURES.write_text(with_table(FIGURES.read_text("utf-8"), name, text), "utf-8")
+    return all(row.met for row in rows)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument("names", nargs="+", metavar="NAME", help=f"any of {', '.join(NAMES)}")
     parser.add_argument("--write", action="store_true", help="put the tables in docs/figures.md")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
@@ -42,16 +70,10 @@ def main():
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
 
-    missed = False
-    for name in arguments.names or NAMES:
-        rows = list(import_module(f"{__package__}.{name}").run())
-        print(f"{name}\n\n{table(rows)}\n", flush=True)
-        missed |= not all(row.met for row in rows)
-        if arguments.write and rows:
-            page = FIGURES.read_text("utf-8") if FIGURES.exists() else "# Measured figures\n"
-            FIGURES.write_text(with_table(page, name, table(rows)), "utf-8")
-    return int(missed)
+    names = [name for given in arguments.names for name in GROUPS.get(given, [given])]
+    if failed := [name for name in names if not report(name, arguments.write)]:
+        sys.exit(f"Failed or missed a target: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,65 +1,63 @@
-"""Accuracy and training cost on the public sets, with default settings, as Markdown tables.
+"""Accuracy on the public video sets with default settings, online against frozen. It needs ODDWATCH_DATA."""
 
-ODDWATCH_DATA=FOLDER python -m tests.benchmarks.accuracy [SET...]
-"""
-
-import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests import data
+from tests.benchmarks.timing import Row
 
-SETS = "ped1", "umn-lawn", "umn-plaza", "office"
-COLUMNS = {
-    "Frame AUC": "{frame_auc:.3f}",
-    "Equal error rate": "{equal_error_rate:.1%}",
-    "Caught": "{events_caught} of {intervals}",
-    "False events": "{false_events}",
-    "In alarm": "{time_in_alarm:.2%}",
-    "Health ok": "{health_ok:.2%}",
+FIGURES = {
+    "frame_auc": ("frame AUC", ".3f"),
+    "equal_error_rate": ("equal error rate", ".1%"),
+    "events_caught": ("events caught, of {intervals}", "d"),
+    "false_events": ("false events", "d"),
+    "time_in_alarm": ("normal frames in alarm", ".2%"),
+    "health_ok": ("time with health `ok`", ".2%"),
 }
+AT_MOST = {"false_events", "time_in_alarm"}
+_REPORTED = dict.fromkeys(["frame_auc", "equal_error_rate", "events_caught", "false_events", "time_in_alarm"])
+TARGETS = {
+    "ped1": _REPORTED | {"frame_auc": 0.9, "events_caught": 18, "false_events": 2, "time_in_alarm": 0.15},
+    "umn-lawn": _REPORTED | {"frame_auc": 0.98},
+    "umn-plaza": _REPORTED | {"frame_auc": 0.98},
+    "office": _REPORTED | {"frame_auc": 0.85, "events_caught": 10, "time_in_alarm": 0.15},
+}
+ORDINARY_TARGETS = {"false_events": 10, "time_in_alarm": 0.01, "health_ok": 0.99}
 
 
-def print_row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
+def compare(name, evaluate, targets):
+    """Yield a row for each figure. Online weights are the default, so the target is theirs."""
+    with ThreadPoolExecutor() as pool:
+        online, frozen = pool.map(lambda options: evaluate(*options), [(), ("--frozen-weights",)])
+    for key, bound in targets.items():
+        label, form = FIGURES[key]
+        what = f"{name}: {label.format(**online)}"
+        measured = f"{online[key]:{form}} (frozen: {frozen[key]:{form}})"
+        if bound is None:
+            yield Row(what, "reported", measured)
+        elif key in AT_MOST:
+            yield Row(what, f"at most {bound:{form}}", measured, online[key] <= bound)
+        else:
+            yield Row(what, f"{bound:{form}}", measured, online[key] >= bound)
 
 
-def print_header(*cells):
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
-
-
-def print_figures(name, weights, figures):
-    undefined = [key for key, value in figures.items() if value is None]
-    cells = (
-        "n/a" if any(key in form for key in undefined) else form.format(**figures)
-        for form in COLUMNS.values()
-    )
-    print_row(name, weights, *cells)
-
-
-def main(names=SETS):
-    if data.DATA is None or not set(names) <= set(SETS):
-        sys.exit(f"Set ODDWATCH_DATA to the data's folder, and choose among {', '.join(SETS)}.")
-    costs, overlap = {}, None
-    print_header("Set", "Weights", *COLUMNS)
+def run():
+    if not data.DATA:
+        return
     with TemporaryDirectory() as folder:
-        for name in names:
-            model = Path(folder, f"{name}.npz")
-            costs[name] = data.train(name, model)
-            for weights, options in ("online", ()), ("frozen", ("--frozen-weights",)):
-                print_figures(f"{name}/test", weights, data.evaluate(model, name, *options))
-                if name == "office":
-                    print_figures("office/ordinary", weights, data.evaluate_ordinary(model, *options))
+        model = Path(folder, "model.npz")
+        for name, targets in TARGETS.items():
+            seconds, peak_mb = data.cost("train", data.DATA / "video" / name / "train", "-o", model)
+            yield from compare(name, partial(data.evaluate, model, name), targets)
             if name == "ped1":
-                overlap = data.mask_overlap(model)
-    if overlap is not None:
-        print(f"\nped1: the box overlaps the mask in {overlap:.1%} of detected anomalous frames.")
-    print()
-    print_header("Set", "Training time", "Peak memory, all processes")
-    for name, cost in costs.items():
-        print_row(name, f"{cost['train_s']:.0f} s", f"{cost['train_mb']:.0f} MB")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:] or SETS)
+                share = data.mask_overlap(model)
+                yield Row(
+                    "ped1: detected frames whose box meets the mask", "90%", f"{share:.1%}", share >= 0.9
+                )
+            if name == "office":
+                ordinary = partial(data.evaluate_ordinary, model)
+                yield from compare("office, an ordinary 24 hours", ordinary, ORDINARY_TARGETS)
+                measured, met = f"{seconds:.0f} s; {peak_mb:,.0f} MB", seconds <= 300 and peak_mb <= 1500
+                yield Row("office: training on 47 hours, two cores", "300 s; 1,500 MB", measured, met)

@@ -3,12 +3,10 @@
 from functools import partial
 
 import numpy as np
-import onnx
-import onnxruntime
-from onnx import numpy_helper
 
 from oddwatch.edge.training.combinations import fit_combinations
 from oddwatch.kernels.blocks import DIRECTIONS, SPEEDS
+from tests.benchmarks.runtime import open_graph
 from tests.benchmarks.timing import Row, best_times, ratio_row
 from tests.reference import combinations as twin
 
@@ -41,17 +39,13 @@ def flow_histograms(count):
 
 
 def onnx_scorer(body, **constants):
-    model = onnx.parser.parse_model(f"""
-        <ir_version: 8, opset_import: ["": 17]>
+    graph = f"""
         scorer (float[n, p] X) => (float[n] score) {{
             {body}
             e = Mul(E, keep)
             score = ReduceMin<axes=[1], keepdims=0>(e)
-        }}""")
-    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        }}"""
+    session = open_graph(graph, constants)
     return lambda X: session.run(["score"], {"X": X})[0]
 
 
@@ -96,18 +90,27 @@ def parity(model, X):
     return Row(what, "1e-04 of T; equal", measured, same and gap <= 1e-4)
 
 
+def largest_model(samples):
+    """Training never stops short of the default cap here, so the model has the largest default shape."""
+    return fit_combinations(samples, coverage=1, min_share=0)
+
+
 def run():
     samples = flow_histograms(30_000)
-    # Training never stops short of the default cap here, so that the model has the largest default shape.
-    train = partial(fit_combinations, samples, coverage=1, min_share=0)
-    model = train()
+    model = largest_model(samples)
     k, p, s = model.Q.shape
-    (seconds,) = best_times(train, rounds=3)
+    (seconds,) = best_times(partial(largest_model, samples), rounds=3)
     yield Row(
         f"Training on {len(samples):,} blocks (k = {k}, p = {p}, s = {s})", "reported", f"{seconds:.2f} s"
     )
     yield parity(model, samples[:1024])
+    yield from scoring()
+    yield from rates(model, samples[:16384])
 
+
+def scoring():
+    samples = flow_histograms(30_000)
+    model = largest_model(samples)
     scorers, state = peers(model), model.new_state()
     for count in (4, 16, 64, 128, 1024):
         X = samples[:count]
@@ -120,8 +123,6 @@ def run():
         yield ratio_row(
             f"{what} the faster of ONNX Runtime and NumPy on Q", ours, min(factored), 2 if live else 1.3
         )
-
-    yield from rates(model, samples[:16384])
 
 
 def rates(model, X):

@@ -21,20 +21,25 @@ def ratio_row(what: str, ours_s: float, theirs_s: float, target: float | None) -
     return Row(what, f"{target:g}x" if target else "reported", measured, ratio >= (target or 0))
 
 
-def best_times(*calls: Callable[[], object], rounds: int = 40, burst_s: float = 0.002) -> list[float]:
+def best_times(
+    *calls: Callable[[], object],
+    rounds: int = 40,
+    burst_s: float = 0.002,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
     """Return the least seconds that each call took.
 
     The calls take turns, so that a busy spell hits all alike. Short ones repeat for `burst_s` in each turn.
     """
     for call in calls:
         call()
-    repeats = [max(1, int(burst_s / min(_time(call, 1), _time(call, 1)))) for call in calls]
-    turns = [[_time(*pair) for pair in zip(calls, repeats, strict=True)] for _ in range(rounds)]
+    repeats = [max(1, int(burst_s / min(_time(call, 1, clock), _time(call, 1, clock)))) for call in calls]
+    turns = [[_time(*pair, clock) for pair in zip(calls, repeats, strict=True)] for _ in range(rounds)]
     return [min(times) for times in zip(*turns, strict=True)]
 
 
-def _time(call: Callable[[], object], repeats: int) -> float:
-    start = time.perf_counter()
+def _time(call: Callable[[], object], repeats: int, clock: Callable[[], float]) -> float:
+    start = clock()
     for _ in range(repeats):
         call()
-    return (time.perf_counter() - start) / repeats
+    return (clock() - start) / repeats

@@ -1,7 +1,5 @@
 """The whole `tracks score` command on a million rows, clean and as a spreadsheet saves them."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.benchmarks.timing import Row
+from tests.data import oddwatch
 
 TARGET_S = 3.0
 
@@ -33,8 +32,7 @@ def as_spreadsheet(text):
 
 def command(*arguments):
     start = time.perf_counter()
-    line = [sys.executable, "-m", "oddwatch.device.cli", "tracks", *arguments]
-    output = subprocess.run(line, capture_output=True, check=True).stdout
+    output = oddwatch("tracks", *arguments)
     return time.perf_counter() - start, output
 
 
