@@ -22,14 +22,14 @@ WAIT_S = 15.0
 _ROUND_TRIP_S = 5.0
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     """How one trial went."""
 
     ok: bool
     text: str
 
 
-def try_site(site: Site) -> dict[str, Outcome]:
+def try_site(site: Site) -> dict[str, TrialResult]:
     """Try everything at once. A service that is running is not disturbed."""
     trials = {f"Camera {plan.name}": partial(_try_camera, plan) for plan in plan_cameras(site)}
     TrustedKeys(site.trusted_keys)
@@ -39,11 +39,11 @@ def try_site(site: Site) -> dict[str, Outcome]:
         return dict(zip(trials, pool.map(_outcome, trials.values()), strict=True))
 
 
-def _outcome(trial: Callable[[], str]) -> Outcome:
+def _outcome(trial: Callable[[], str]) -> TrialResult:
     try:
-        return Outcome(True, f"ok, {trial()}")
+        return TrialResult(True, f"ok, {trial()}")
     except InputError as error:
-        return Outcome(False, f"FAILED. {error}")
+        return TrialResult(False, f"FAILED. {error}")
 
 
 def _try_camera(plan: Plan) -> str:

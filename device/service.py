@@ -4,7 +4,6 @@ import gc
 import logging
 import math
 import queue
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +23,7 @@ from oddwatch.device.mqtt import Broker, Publisher
 from oddwatch.device.outlets import Lines, Outlet, Topics
 from oddwatch.device.plans import Plan, plan_cameras, site_broker
 from oddwatch.device.rollout import Rollout
+from oddwatch.device.signals import on_stop_signal
 from oddwatch.device.state import State, check_name, default_device, name_from, open_state, state_home
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.bundle import Bundle
@@ -105,7 +105,8 @@ def run_site(site: Site, *, configured: bool = True) -> None:
     with ExitStack() as stack:
         folder = site.state or state_home() / device / ("site" if configured else plans[0].name)
         state = stack.enter_context(open_state(folder))
-        chores = stack.enter_context(_stop_on_signals())
+        chores = _Chores()
+        stack.enter_context(on_stop_signal(chores.stop))
         cameras: list[Camera] = []
         if site.metrics_port:
             from oddwatch.device.metrics import serving
@@ -249,13 +250,3 @@ def _publishing(
             f"The broker at {broker} refused {state.outbox.set_aside} messages, which are kept: "
             "let this user read and write oddwatch/#."
         )
-
-
-@contextmanager
-def _stop_on_signals() -> Iterator[_Chores]:
-    chores = _Chores()
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
-                stack.callback(signal.signal, number, signal.signal(number, chores.stop))
-        yield chores

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddwatch.device.cli.arguments import Base, Model, NewModel, Videos
-from oddwatch.device.cli.console import progress_bar
+from oddwatch.device.cli.console import progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def train(
     print(f"Learned {len(trained.model.classes)} actions from {len(clips)} clips.")
     print(f"Cross-validated accuracy: {trained.accuracy:.1%}. Rows are true actions, and columns answers:")
     print(*confusion_table(trained.model.classes, trained.confusion), sep="\n")
-    print(*changes, f"Wrote {output}, model {bundle.hash[:8]}.", sep="\n")
+    print(*changes, wrote_model(output, bundle.hash), sep="\n")
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -46,6 +47,12 @@ AlertOn = Annotated[
         "--alert-on", metavar="ACTION", help="Raise an event whenever this action is seen. Repeatable."
     ),
 ]
+
+
+def check_positive(number: float, option: str) -> None:
+    """Refuse what is not above 0, which includes NaN, and infinity."""
+    if not 0 < number < math.inf:
+        raise typer.BadParameter("give a number above 0.", param_hint=option)
 
 
 def check_table_name(path: Path, option: str) -> None:

@@ -28,6 +28,11 @@ def print_table(rows: Mapping[str, object]) -> None:
         print(f"{name:<{width}}  {value}")
 
 
+def wrote_model(path: Path, model_hash: str) -> str:
+    """The last line of a command that saves a bundle."""
+    return f"Wrote {path}, model {model_hash[:8]}."
+
+
 def complain(message: str, arguments: Sequence[str]) -> None:
     """Print an error as one line, without any argument that may be a URL with a password.
 

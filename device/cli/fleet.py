@@ -1,13 +1,12 @@
 """Commands that send models to devices."""
 
-import math
 import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import Model
+from oddwatch.device.cli.arguments import Model, check_positive
 
 
 def keygen(
@@ -48,8 +47,7 @@ def deploy(
 
     Example: oddwatch deploy yard.npz --device pi-1 --camera yard --mqtt mqtt://broker --key fleet.key
     """
-    if not 0 < timeout < math.inf:
-        raise typer.BadParameter("give a number above 0.", param_hint="--timeout")
+    check_positive(timeout, "--timeout")
     from oddwatch.device.deploy import read_parcel, send_to_all
     from oddwatch.device.mqtt import Publisher, parse_broker
     from oddwatch.device.signing import read_signer

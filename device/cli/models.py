@@ -1,15 +1,22 @@
 """Commands that make and describe bundles."""
 
 import json
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AsJson, Base, Model, NewModel, Videos, check_report_name
-from oddwatch.device.cli.console import print_table, progress_bar
+from oddwatch.device.cli.arguments import (
+    AsJson,
+    Base,
+    Model,
+    NewModel,
+    Videos,
+    check_positive,
+    check_report_name,
+)
+from oddwatch.device.cli.console import print_table, progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
 
 
@@ -44,8 +51,7 @@ def train(
     if more:
         _check_more(base, {"--false-alarms-per-day": false_alarms_per_day, "--mask": mask})
     per_day = 5.0 if false_alarms_per_day is None else false_alarms_per_day
-    if not 0 < per_day < math.inf:
-        raise typer.BadParameter("give a number above 0.", param_hint="--false-alarms-per-day")
+    check_positive(per_day, "--false-alarms-per-day")
     from oddwatch.device.areas import read_mask
     from oddwatch.device.footage import find_clips, readable
     from oddwatch.device.merging import with_footage
@@ -73,7 +79,7 @@ def train(
             bundle, changes = with_footage(earlier, trained.bundle, masked=mask is not None)
             trained = trained._replace(bundle=bundle, notes=(*trained.notes, *changes))
     save(trained.bundle, output)
-    print(*trained.notes, f"Wrote {output}, model {trained.bundle.hash[:8]}.", sep="\n", flush=True)
+    print(*trained.notes, wrote_model(output, trained.bundle.hash), sep="\n", flush=True)
     if report:
         from oddwatch.device.training_report import training_report
         from oddwatch.edge.training.passes import Passes
@@ -110,7 +116,7 @@ def export(
 
     bundle = load(model)
     save(bundle, other)
-    print(f"Wrote {other}, model {bundle.hash[:8]}.")
+    print(wrote_model(other, bundle.hash))
 
 
 def inspect(model: Model, as_json: AsJson = False) -> None:

@@ -3,14 +3,15 @@
 import logging
 import math
 import signal
-from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from oddwatch.device.cli.arguments import check_positive
 from oddwatch.device.cli.console import INTERRUPTED, progress_bar, sparing_logs
+from oddwatch.device.signals import on_stop_signal
 from oddwatch.device.urls import looks_like_url
 
 
@@ -31,9 +32,8 @@ def record(
 
     Example: oddwatch record rtsp://camera/substream -o recordings/yard --hours 24
     """
-    for option, value in ("--hours", hours), ("--keep-free", keep_free):
-        if not 0 < value < math.inf:
-            raise typer.BadParameter("give a number above 0.", param_hint=option)
+    check_positive(hours, "--hours")
+    check_positive(keep_free, "--keep-free")
     folder = Path(output)
     if "://" in output or (":" in output and looks_like_url(output) and not folder.is_dir()):
         raise typer.BadParameter("give a folder, not a URL.", param_hint="--output")
@@ -42,9 +42,7 @@ def record(
 
     camera, length_s = parse_source(source), min(3600 * hours, 1e12)
     signals: list[int] = []
-    with ExitStack() as stack, sparing_logs(), progress_bar() as progress:
-        for number in signal.SIGINT, signal.SIGTERM:
-            stack.callback(signal.signal, number, signal.signal(number, lambda got, _: signals.append(got)))
+    with on_stop_signal(signals.append), sparing_logs(), progress_bar() as progress:
         recorded = record_source(
             camera,
             folder,

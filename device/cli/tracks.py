@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddwatch.device.cli.arguments import Base, Model, NewModel, Videos, check_table_name
-from oddwatch.device.cli.console import progress_bar
+from oddwatch.device.cli.console import progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def train(
     print(
         *describe_tracks(bundle.tracks or model),
         *changes,
-        f"Wrote {output}, model {bundle.hash[:8]}.",
+        wrote_model(output, bundle.hash),
         sep="\n",
     )
 
