@@ -58,7 +58,7 @@ class Scene:
         return self.now[top : top + self.view.height // 2 + 1]
 
     def coarse_change(self) -> float:
-        """Return the share of cells whose mean has just changed, which a keyframe's fresh noise does not do."""
+        """Return the share of cells whose mean has just changed. A keyframe's fresh noise changes none."""
         rows, columns = self.view.cells
         now, before = (
             part[level_top(2, self.view.height) :][:rows, :columns] for part in (self.now, self._next)

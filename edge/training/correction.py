@@ -111,7 +111,7 @@ def _rare_bins(habits: Habits) -> Flags:
 
 
 def _loosened(old: Habits, tally: Floats, emphasis: Floats, near: Flags) -> Habits:
-    """Add a tally, and only at the `near` cells its emphasis. No limit tightens, so earlier corrections last."""
+    """Add a tally, and its emphasis at the `near` cells. No limit tightens, so corrections last."""
     plain, stressed = learn_habits(old.seconds + tally), learn_habits(old.seconds + tally + emphasis)
     return Habits(
         np.maximum(old.speed, np.where(near, stressed.speed, plain.speed)),
