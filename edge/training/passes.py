@@ -1,14 +1,16 @@
 """Passes over the footage, spread by the caller's `map` and reported to its progress bar."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.frames import Clip, Floats
+from oddwatch.edge.frames import Bytes, Clip, Floats
 from oddwatch.edge.landmarks import MATCH, Landmarks, contrast, edge_map
 from oddwatch.edge.training.folds import FOLDS, Part
 from oddwatch.edge.training.survey import Survey, survey_part
@@ -18,7 +20,10 @@ Outcome = TypeVar("Outcome")
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Like `map`: it must yield its results in input order."""
 Progress = Callable[[str, int, int], None]
+Look = tuple[int, Bytes]
+"""A clip's number and its typical picture."""
 _CANDIDATES = 9
+_KEPT_LOOKS = 128
 
 
 class Passes(NamedTuple):
@@ -39,13 +44,21 @@ class Passes(NamedTuple):
     def survey(self, view: View, clips: Sequence[Clip], edges: Floats | None = None) -> "Surveyed":
         """Survey the clips that show the view with these `edges`, or else the one that most of them show."""
         parts = [Part(clip, number, len(clips)) for number, clip in enumerate(clips)]
-        folds, looks = [Survey(view) for _ in range(FOLDS)], {}
-        for number, surveys in enumerate(self.each("Watching", partial(survey_part, view), parts)):
-            for fold, survey in surveys.items():
-                folds[fold].merge(survey)
-            if pictures := [picture for survey in surveys.values() for picture in survey.settled.items()[:5]]:
-                looks[number] = np.median(pictures, axis=0).astype(np.uint8)
-        strangers = _other_views(view, looks, edges)
+        folds = [Survey(view) for _ in range(FOLDS)]
+        # A sample of all the footage goes first and settles the view, so later looks need not be kept.
+        stride = math.ceil(len(parts) / _KEPT_LOOKS)
+        order = sorted(parts, key=lambda part: part.number % stride)
+
+        def looks() -> Iterator[Look]:
+            for surveys, part in zip(
+                self.each("Watching", partial(survey_part, view), order), order, strict=True
+            ):
+                for fold, survey in surveys.items():
+                    folds[fold].merge(survey)
+                if pictures := [each for survey in surveys.values() for each in survey.settled.items()[:5]]:
+                    yield part.number, np.median(pictures, axis=0).astype(np.uint8)
+
+        strangers = _other_views(view, looks(), edges)
         if not strangers:
             return Surveyed(parts, folds, [])
         names = ", ".join(clips[number].name for number in strangers[:5])
@@ -68,18 +81,24 @@ class Surveyed(NamedTuple):
     notes: list[str]
 
 
-def _other_views(view: View, looks: dict[int, Any], edges: Floats | None) -> list[int]:
-    """Return the clips whose picture is clear, yet lacks the view's edges."""
-    if not looks:
+def _other_views(view: View, looks: Iterator[Look], edges: Floats | None) -> list[int]:
+    """Use up `looks`, and return the clips whose picture is clear, yet lacks the view's edges."""
+    sample = list(islice(looks, _KEPT_LOOKS))
+    if not sample:
         return []
-    contrasts = {number: contrast(picture) for number, picture in looks.items()}
-    clear = [number for number in looks if contrasts[number] > 0.3 * np.median(list(contrasts.values()))]
+    least_contrast = 0.3 * np.median([contrast(picture) for _, picture in sample])
 
-    def mismatches(reference: Floats) -> list[int]:
+    def is_clear(look: Look) -> bool:
+        return bool(contrast(look[1]) > least_contrast)
+
+    def mismatches(reference: Floats, among: Iterable[Look]) -> list[int]:
         landmarks = Landmarks(reference, watched_cells(view, ()))
-        return [number for number in clear if landmarks.locate(looks[number]).match < 0.7 * MATCH]
+        return [number for number, picture in among if landmarks.locate(picture).match < 0.7 * MATCH]
 
-    if edges is not None:
-        return mismatches(edges)
-    candidates = clear[:: len(clear) // _CANDIDATES + 1]
-    return min((mismatches(edge_map(looks[number])) for number in candidates), key=len, default=[])
+    clear = list(filter(is_clear, sample))
+    if not clear:
+        return _other_views(view, looks, edges)
+    if edges is None:
+        candidates = (edge_map(picture) for _, picture in clear[:: len(clear) // _CANDIDATES + 1])
+        edges = min(candidates, key=lambda candidate: len(mismatches(candidate, clear)))
+    return sorted(mismatches(edges, chain(clear, filter(is_clear, looks))))
