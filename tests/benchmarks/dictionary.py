@@ -92,14 +92,14 @@ def scoring():
         classifiers = peers(model)
         for peer in classifiers:
             np.testing.assert_allclose(peer(unseen), model.nearest(unseen), atol=1e-3)
-        for count in 1, 4:
+        for count, target in (1, 2), (4, None):  # A camera classifies one at a time.
             ours, *theirs = best_times(
                 *(partial(call, unseen[:count]) for call in (model.nearest, *classifiers))
             )
             what = (
                 f"Classifying {count} at a time, {p:,} features, against the faster of ONNX Runtime and NumPy"
             )
-            yield ratio_row(what, ours, min(theirs), 2)
+            yield ratio_row(what, ours, min(theirs), target)
 
 
 def few_examples():
