@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from oddwatch.device.video import open_input, video_stream
+from oddwatch.device.frames.video import open_input, video_stream
 from oddwatch.edge import Settings
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes

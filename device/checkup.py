@@ -8,12 +8,12 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-from oddwatch.device.config import Site
-from oddwatch.device.mqtt import Broker, Publisher
-from oddwatch.device.plans import Plan, plan_cameras, site_broker
-from oddwatch.device.service import device_name
-from oddwatch.device.signing import TrustedKeys
-from oddwatch.device.stream import Arrival, LiveStream
+from oddwatch.device.delivery.mqtt import Broker, Publisher
+from oddwatch.device.fleet.signing import TrustedKeys
+from oddwatch.device.frames.stream import Arrival, LiveStream
+from oddwatch.device.live.config import Site
+from oddwatch.device.live.plans import Plan, plan_cameras, site_broker
+from oddwatch.device.live.service import device_name
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
 

@@ -13,8 +13,8 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import VideoClip, find_clips
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import VideoClip, find_clips
 from oddwatch.edge import Pipeline
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.pipeline import warm_up

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddwatch.device.footage import find_clips
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.edge import Pipeline
 from oddwatch.export import load
 

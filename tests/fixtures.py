@@ -19,7 +19,7 @@ def street_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def street_clip(tmp_path_factory):
     """Path of a 27 s mp4, 320x180 at 10 fps: a cyclist from 5 to 10.5 s, and a car from 17 to 22 s."""
-    from oddwatch.device.encode import write_video
+    from oddwatch.device.frames.encode import write_video
 
     path = tmp_path_factory.mktemp("clip") / "staged.mp4"
     street = staged_clip()

@@ -9,7 +9,7 @@ from PIL import Image
 
 from oddwatch.device.cli import main
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
 from oddwatch.edge.training.camera import train
 from oddwatch.export import save
 from tests.browser import chromium, opened

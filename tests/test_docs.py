@@ -15,7 +15,7 @@ import typer
 
 from oddwatch.device.cli import app, main
 from oddwatch.device.demo.scenes import ordinary_clips
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
 from tests.servers import RtspCamera, Subscriber, find_tool, wait_for
 
 ROOT = Path(__file__).parents[1]

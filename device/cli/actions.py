@@ -16,7 +16,7 @@ from oddwatch.device.cli.console import progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
-    from oddwatch.device.footage import VideoClip
+    from oddwatch.device.frames.footage import VideoClip
     from oddwatch.edge.frames import Floats
 
 app = typer.Typer(help="Learn and name actions from example clips.", rich_markup_mode=None)
@@ -32,8 +32,8 @@ def train(
 
     Example: oddwatch actions train examples -o yard.npz --base yard.npz
     """
-    from oddwatch.device.examples import confusion_table, find_examples
-    from oddwatch.device.merging import with_parts
+    from oddwatch.device.batch.examples import confusion_table, find_examples
+    from oddwatch.device.batch.merging import with_parts
     from oddwatch.edge.training.actions import train_actions
     from oddwatch.export.bundles import check_destination, load, save
 
@@ -61,8 +61,8 @@ def predict(model: Model, videos: Videos) -> None:
 
     Example: oddwatch actions predict yard.npz clips
     """
-    from oddwatch.device.footage import find_clips
-    from oddwatch.device.tables import as_text
+    from oddwatch.device.frames.footage import find_clips
+    from oddwatch.device.tabular.tables import as_text
     from oddwatch.export import load
 
     actions = load(model).actions
@@ -80,7 +80,7 @@ def predict(model: Model, videos: Videos) -> None:
 
 
 def _describe(clips: Sequence[VideoClip]) -> Iterator[Floats]:
-    from oddwatch.device.workers import ClipMap
+    from oddwatch.device.batch.workers import ClipMap
     from oddwatch.edge.training.actions import describe_clip
 
     with progress_bar() as progress:

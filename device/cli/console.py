@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from oddwatch.device.reading import on_share_read
+from oddwatch.device.frames.reading import on_share_read
 from oddwatch.device.urls import looks_like_url
 
 _OPTION_NAME = re.compile(r"^(--[\w-]+=|-\w)")

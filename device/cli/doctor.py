@@ -31,7 +31,7 @@ def doctor(
 
 def _try_site(config: Path) -> None:
     from oddwatch.device.checkup import try_site
-    from oddwatch.device.config import read_site
+    from oddwatch.device.live.config import read_site
 
     outcomes = try_site(read_site(config))
     print_table({name: outcome.text for name, outcome in outcomes.items()})

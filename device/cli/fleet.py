@@ -19,7 +19,7 @@ def keygen(
 
     Example: oddwatch keygen -o fleet.key
     """
-    from oddwatch.device.signing import generate, public_path
+    from oddwatch.device.fleet.signing import generate, public_path
 
     public = generate(output)
     print(f"Wrote {output}, which must stay secret, and {public_path(output)}.")
@@ -48,10 +48,10 @@ def deploy(
     Example: oddwatch deploy yard.npz --device pi-1 --camera yard --mqtt mqtt://broker --key fleet.key
     """
     check_positive(timeout, "--timeout")
-    from oddwatch.device.deploy import read_parcel, send_to_all
-    from oddwatch.device.mqtt import Publisher, parse_broker
-    from oddwatch.device.signing import read_signer
-    from oddwatch.device.state import check_name
+    from oddwatch.device.delivery.mqtt import Publisher, parse_broker
+    from oddwatch.device.fleet.deploy import read_parcel, send_to_all
+    from oddwatch.device.fleet.signing import read_signer
+    from oddwatch.device.live.state import check_name
 
     devices = [check_name(device, "device") for device in dict.fromkeys(devices)]
     check_name(camera, "camera")

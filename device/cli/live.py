@@ -69,7 +69,7 @@ def run(
         context.fail(f"Missing argument '{'SOURCE' if model else 'MODEL'}': give MODEL SOURCE, or --config.")
 
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.service import run_camera
+    from oddwatch.device.live.service import run_camera
 
     settings = parse_settings(zones or (), ignore or (), alert_on or ())
     with sparing_logs():
@@ -99,8 +99,8 @@ def _run_site(config: Path, typed: list[str], given: dict[str, object]) -> None:
     if extra := [name for name in typed if name not in ("--config", "--backend", "--state")]:
         raise InputError(f"{extra[0]} cannot be given with --config: set it in {config}.")
 
-    from oddwatch.device.config import read_site
-    from oddwatch.device.service import run_site
+    from oddwatch.device.live.config import read_site
+    from oddwatch.device.live.service import run_site
 
     site = read_site(config)
     with sparing_logs():

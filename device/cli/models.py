@@ -53,9 +53,9 @@ def train(
     per_day = 5.0 if false_alarms_per_day is None else false_alarms_per_day
     check_positive(per_day, "--false-alarms-per-day")
     from oddwatch.device.areas import read_mask
-    from oddwatch.device.footage import find_clips, readable
-    from oddwatch.device.merging import with_footage
-    from oddwatch.device.workers import ClipMap, open_workers
+    from oddwatch.device.batch.merging import with_footage
+    from oddwatch.device.batch.workers import ClipMap, open_workers
+    from oddwatch.device.frames.footage import find_clips, readable
     from oddwatch.export.atomic import write_whole
     from oddwatch.export.bundles import check_destination, load, save
 
@@ -81,7 +81,7 @@ def train(
     save(trained.bundle, output)
     print(*trained.notes, wrote_model(output, trained.bundle.hash), sep="\n", flush=True)
     if report:
-        from oddwatch.device.training_report import training_report
+        from oddwatch.device.batch.training_report import training_report
         from oddwatch.edge.training.passes import Passes
 
         try:
@@ -124,7 +124,7 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
 
     Example: oddwatch inspect yard.npz
     """
-    from oddwatch.device.evidence import describe
+    from oddwatch.device.batch.evidence import describe
     from oddwatch.edge.flatten import flatten
     from oddwatch.export.bundles import VERSION, load
 

@@ -37,8 +37,8 @@ def record(
     folder = Path(output)
     if "://" in output or (":" in output and looks_like_url(output) and not folder.is_dir()):
         raise typer.BadParameter("give a folder, not a URL.", param_hint="--output")
-    from oddwatch.device.record import record as record_source
-    from oddwatch.device.sources import parse_source
+    from oddwatch.device.frames.record import record as record_source
+    from oddwatch.device.frames.sources import parse_source
 
     camera, length_s = parse_source(source), min(3600 * hours, 1e12)
     signals: list[int] = []

@@ -30,7 +30,7 @@ from oddwatch.device.cli.console import print_table, progress_bar
 from oddwatch.device.cli.scanning import scan_with_progress
 
 if TYPE_CHECKING:
-    from oddwatch.device.footage import VideoClip
+    from oddwatch.device.frames.footage import VideoClip
     from oddwatch.edge.bundle import Bundle
     from oddwatch.export.report.review import Review
 
@@ -66,9 +66,9 @@ def scan(
     if scores:
         check_table_name(scores, "--scores")
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.footage import find_clips
+    from oddwatch.device.batch.scan import SCORES_HEADER, repeatable_numbering
+    from oddwatch.device.frames.footage import find_clips
     from oddwatch.device.messages import to_json
-    from oddwatch.device.scan import SCORES_HEADER, repeatable_numbering
     from oddwatch.export import load
     from oddwatch.export.atomic import replacing, write_whole
 
@@ -82,7 +82,7 @@ def scan(
         table = outputs.enter_context(replacing(scores)) if scores else None
         onlooker = None
         if annotate:
-            from oddwatch.device.annotate import annotating
+            from oddwatch.device.batch.annotate import annotating
 
             onlooker = outputs.enter_context(annotating(annotate))
         if table:
@@ -120,9 +120,9 @@ def evaluate(
     Example: oddwatch evaluate yard.npz recordings/staged --labels staged.csv
     """
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.footage import find_clips
-    from oddwatch.device.labels import labelled_recording, read_labels
-    from oddwatch.device.scan import whole_clips
+    from oddwatch.device.batch.labels import labelled_recording, read_labels
+    from oddwatch.device.batch.scan import whole_clips
+    from oddwatch.device.frames.footage import find_clips
     from oddwatch.edge.training import evaluation
     from oddwatch.export import load
     from oddwatch.export.atomic import write_whole
@@ -168,7 +168,7 @@ def _shown(figure: float | None, form: str) -> str:
 
 
 def _readable(clips: Sequence[VideoClip]) -> list[VideoClip]:
-    from oddwatch.device.footage import readable
+    from oddwatch.device.frames.footage import readable
 
     with progress_bar() as progress:
         return readable(clips, progress=progress)

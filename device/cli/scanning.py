@@ -13,8 +13,8 @@ from oddwatch.device.cli.console import progress_bar
 from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
-    from oddwatch.device.footage import VideoClip
-    from oddwatch.device.scan import Labels, Moment, ScannedClip
+    from oddwatch.device.batch.scan import Labels, Moment, ScannedClip
+    from oddwatch.device.frames.footage import VideoClip
     from oddwatch.edge import Settings
     from oddwatch.edge.bundle import Bundle
     from oddwatch.export.report.review import Review
@@ -37,8 +37,8 @@ def scan_with_progress(
     onlooker: Callable[[Moment], None] | None = None,
 ) -> Iterator[ScannedClip]:
     """Yield the scanned pieces in order, adding each to `review` if there is one."""
-    from oddwatch.device.scan import scan
-    from oddwatch.device.workers import ClipMap
+    from oddwatch.device.batch.scan import scan
+    from oddwatch.device.batch.workers import ClipMap
     from oddwatch.export.backends import choose_backend
 
     play = partial(
@@ -52,8 +52,8 @@ def scan_with_progress(
         onlooker=onlooker,
     )
     if review:
-        from oddwatch.device.gallery import Photographer
-        from oddwatch.device.reviewing import reviewed
+        from oddwatch.device.batch.gallery import Photographer
+        from oddwatch.device.batch.reviewing import reviewed
 
         pieces = reviewed(play(photographer=partial(Photographer, labels)), review, labels or {})
     else:
@@ -76,7 +76,7 @@ def _with_progress(
 
 
 def _with_warnings(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
-    from oddwatch.device.scan import HealthChange
+    from oddwatch.device.batch.scan import HealthChange
 
     lost: dict[str, str] = {}
     scored: set[str] = set()

@@ -16,7 +16,7 @@ from oddwatch.device.cli.console import progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
-    from oddwatch.device.track_files import TrackFile
+    from oddwatch.device.tabular.track_files import TrackFile
     from oddwatch.edge.tracks.paths import Tracks
     from oddwatch.edge.view import View
 
@@ -45,9 +45,9 @@ def extract(
     Example: oddwatch tracks extract recordings/yard -o yard.csv
     """
     check_table_name(output, "--output")
-    from oddwatch.device.footage import find_clips, readable
-    from oddwatch.device.track_output import TRACKS_HEADER, clip_tracks, track_rows
-    from oddwatch.device.workers import ClipMap
+    from oddwatch.device.batch.workers import ClipMap
+    from oddwatch.device.frames.footage import find_clips, readable
+    from oddwatch.device.tabular.track_output import TRACKS_HEADER, clip_tracks, track_rows
     from oddwatch.export.atomic import replacing
 
     clips, written = find_clips(videos), 0
@@ -81,8 +81,8 @@ def train(
     """
     import numpy as np
 
-    from oddwatch.device.evidence import describe_tracks
-    from oddwatch.device.merging import with_parts
+    from oddwatch.device.batch.evidence import describe_tracks
+    from oddwatch.device.batch.merging import with_parts
     from oddwatch.edge.tracks.tracker import WINDOW_S
     from oddwatch.export.bundles import check_destination, load, save
 
@@ -118,7 +118,7 @@ def score(model: Model, tracks: TracksPath, frame_size: FrameSize = None, fps: F
 
     Example: oddwatch tracks score paths.npz monday.csv
     """
-    from oddwatch.device.track_output import score_table
+    from oddwatch.device.tabular.track_output import score_table
     from oddwatch.export import load
 
     bundle = load(model)
@@ -133,7 +133,7 @@ def _read(
     path: Path, view: View | None, frame_size: str | None, fps: float | None, *, labelled: bool
 ) -> tuple[TrackFile, Tracks]:
     """The file, and its tracks in the model's units: the camera's if there is a `view`, or else their own."""
-    from oddwatch.device.track_files import read_tracks
+    from oddwatch.device.tabular.track_files import read_tracks
 
     size = None
     if frame_size is not None:

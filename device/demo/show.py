@@ -8,11 +8,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from oddwatch.device.batch.scan import scan, whole_clips
 from oddwatch.device.demo.scenes import ODDITIES, ordinary_clips, staged_clip
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.device.messages import Message, Messages, to_json
-from oddwatch.device.scan import scan, whole_clips
 from oddwatch.edge import Settings
 from oddwatch.edge.training.camera import train
 from oddwatch.export import load, save
@@ -56,9 +56,9 @@ def _detect(progress: Callable[[str, int, int], None]) -> list[Message]:
 @contextmanager
 def _broker_relay() -> Iterator[Callable[[list[Message]], list[Message]]]:
     """Yield a function that publishes events as `run` does, and returns what a subscriber received."""
+    from oddwatch.device.delivery.mqtt import Publisher, parse_broker
+    from oddwatch.device.delivery.outbox import Outbox
     from oddwatch.device.demo.broker import HOST, TIMEOUT_S, embedded_broker, subscription
-    from oddwatch.device.mqtt import Publisher, parse_broker
-    from oddwatch.device.outbox import Outbox
 
     def relay(events: list[Message]) -> list[Message]:
         connecting.result()

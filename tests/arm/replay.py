@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from oddwatch.device.demo.scenes import ordinary_clips
-from oddwatch.device.footage import find_clips
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.edge import Settings
 from oddwatch.edge.training.camera import train
 from oddwatch.export import load, save

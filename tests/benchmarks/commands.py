@@ -14,8 +14,8 @@ import cv2
 
 from oddwatch.device.cli import main
 from oddwatch.device.demo.scenes import ordinary_clips
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
 from tests.benchmarks.timing import Row, best_times
 from tests.data import DATA, cost, oddwatch
 

@@ -11,8 +11,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from oddwatch.device.mqtt import Publisher, parse_broker
-from oddwatch.device.outbox import Outbox
+from oddwatch.device.delivery.mqtt import Publisher, parse_broker
+from oddwatch.device.delivery.outbox import Outbox
 from tests.benchmarks.timing import Row
 from tests.servers import Mosquitto, Subscriber, wait_for
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
 from oddwatch.edge.training.camera import train
 from oddwatch.export import save
 from tests.benchmarks.timing import Row

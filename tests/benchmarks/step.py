@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from oddwatch.device.footage import find_clips
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.training.actions import describe_clip, fit_actions
 from oddwatch.edge.training.camera import train

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from unittest import mock
 from urllib.request import ProxyHandler, build_opener
 
-from oddwatch.device import service
-from oddwatch.device.config import read_site
+from oddwatch.device.live import service
+from oddwatch.device.live.config import read_site
 from tests.servers import RtspCamera, wait_for
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from oddwatch.device.cli import main
 from oddwatch.device.demo.street import Street, eastward, walker
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
 from tests.gestures import doing, example
 
 NAMES = {"wave": "手を振る", "jump": "=saut\u00e9", "walk": "walk"}

@@ -5,11 +5,11 @@ import av
 import numpy as np
 import pytest
 
-from oddwatch.device.annotate import annotating
+from oddwatch.device.batch.annotate import annotating
+from oddwatch.device.batch.scan import scan
 from oddwatch.device.demo.scenes import staged_clip
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
-from oddwatch.device.scan import scan
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.edge import Settings
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from oddwatch.device.demo.scenes import ODDITIES, ordinary_clips, staged_clip
 from oddwatch.device.demo.street import Street
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
 from oddwatch.export import load
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from oddwatch.device.batch.merging import with_footage
 from oddwatch.device.demo.scenes import ordinary_clips
 from oddwatch.device.demo.street import Street, eastward, walker
-from oddwatch.device.encode import write_video
-from oddwatch.device.merging import with_footage
+from oddwatch.device.frames.encode import write_video
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.view import View
 from oddwatch.export import load, save

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from oddwatch.device.demo.street import WEST_Y, cyclist, westward
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
 from oddwatch.export import load
 from tests.device.test_cli import events
 from tests.staging import usual

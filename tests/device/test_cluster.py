@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import pytest
 from distributed import Client, LocalCluster
 
-from oddwatch.device import cluster
+from oddwatch.device.batch import cluster
+from oddwatch.device.batch.workers import open_workers
 from oddwatch.device.demo.scenes import ordinary_clips
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import VideoClip
-from oddwatch.device.workers import open_workers
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import VideoClip
 from oddwatch.edge.errors import InputError
 from oddwatch.export import load
 from tests.servers import free_port
@@ -77,7 +77,7 @@ def test_nothing_follows_that_line_as_the_process_ends(street_clip, tmp_path):
 
 def test_a_missing_extra_is_one_line(oddwatch, street_clip, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "oddwatch.device.cluster")
+    monkeypatch.delitem(sys.modules, "oddwatch.device.batch.cluster")
     line = oddwatch("train", street_clip, "-o", "m.npz", "--cluster", f"127.0.0.1:{free_port()}", fails=True)
     assert "oddwatch[cluster]" in line
 

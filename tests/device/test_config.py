@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from oddwatch.device.config import read_site
 from oddwatch.device.demo.scenes import staged_clip
-from oddwatch.device.plans import plan_cameras
+from oddwatch.device.live.config import read_site
+from oddwatch.device.live.plans import plan_cameras
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.errors import InputError

@@ -3,12 +3,12 @@ from fractions import Fraction
 import av
 import pytest
 
+from oddwatch.device.batch.workers import ClipMap
 from oddwatch.device.cli.console import show_logs
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
-from oddwatch.device.h264 import Numbering
-from oddwatch.device.video import MOST_DAMAGED_S
-from oddwatch.device.workers import ClipMap
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
+from oddwatch.device.frames.h264 import Numbering
+from oddwatch.device.frames.video import MOST_DAMAGED_S
 from tests.staging import usual
 from tests.weather import lose_packets
 

@@ -5,8 +5,8 @@ import av
 import numpy as np
 import pytest
 
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.edge.errors import InputError
 
 RAMP = np.tile(np.linspace(0, 255, 100).astype(np.uint8), (60, 1))

@@ -10,7 +10,7 @@ import pytest
 
 from oddwatch.device.cli import main
 from oddwatch.device.demo.scenes import staged_clip
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
 
 X265 = {"codec": "libx265", "options": {"preset": "ultrafast", "crf": "18", "x265-params": "log-level=none"}}
 MJPEG = {"codec": "mjpeg", "pixel_format": "yuvj420p", "options": {"qmin": "3", "qmax": "3"}}

@@ -4,7 +4,7 @@ import json
 import re
 from unittest.mock import Mock
 
-from oddwatch.device.homeassistant import CameraEntities, announce, device_id, discovery
+from oddwatch.device.live.homeassistant import CameraEntities, announce, device_id, discovery
 
 
 def test_names_stay_text_and_give_distinct_valid_ids():

@@ -1,7 +1,7 @@
 import pytest
 
-from oddwatch.device.labels import read_labels
-from oddwatch.device.tables import as_text
+from oddwatch.device.batch.labels import read_labels
+from oddwatch.device.tabular.tables import as_text
 from oddwatch.edge.errors import InputError
 
 CLIPS = ["mon/a.mp4", "=café.mp4", "b.mp4", "b.mkv"]

@@ -12,9 +12,9 @@ from contextlib import suppress
 import pytest
 import typer
 
+from oddwatch.device.batch.scan import scan
 from oddwatch.device.cli import app, main
-from oddwatch.device.footage import find_clips, readable
-from oddwatch.device.scan import scan
+from oddwatch.device.frames.footage import find_clips, readable
 from oddwatch.edge import Settings
 from tests.servers import wait_for
 

@@ -10,12 +10,12 @@ import av
 import numpy as np
 import pytest
 
-from oddwatch.device import media as media_module
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
-from oddwatch.device.media import Media, tapped
-from oddwatch.device.sources import parse_source
-from oddwatch.device.stream import Arrival, LiveStream
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
+from oddwatch.device.frames.sources import parse_source
+from oddwatch.device.frames.stream import Arrival, LiveStream
+from oddwatch.device.live import media as media_module
+from oddwatch.device.live.media import Media, tapped
 from tests.servers import HttpCamera, RtspCamera
 
 NOISE = np.random.default_rng(0).integers(0, 256, (96, 128), np.uint8)

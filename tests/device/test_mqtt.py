@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from oddwatch.device import link, mqtt, trials
-from oddwatch.device.mqtt import Publisher, parse_broker
-from oddwatch.device.outbox import Outbox
+from oddwatch.device.delivery import link, mqtt, trials
+from oddwatch.device.delivery.mqtt import Publisher, parse_broker
+from oddwatch.device.delivery.outbox import Outbox
 from oddwatch.edge.errors import InputError
 from tests.device.test_outbox import failing_disk, files
 from tests.servers import Amqtt, Certificates, Mosquitto, Subscriber, free_port, wait_for

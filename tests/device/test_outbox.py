@@ -10,8 +10,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from oddwatch.device import outbox as outboxes
-from oddwatch.device.outbox import Outbox
+from oddwatch.device.delivery import outbox as outboxes
+from oddwatch.device.delivery.outbox import Outbox
 from oddwatch.edge.errors import InputError
 
 # Never edit this: it is what devices have on their disks.
@@ -73,7 +73,7 @@ def put_numbered(outbox):
 def test_messages_and_values_survive_a_kill(path):
     script = f"""
 import os, pathlib
-from oddwatch.device.outbox import Outbox
+from oddwatch.device.delivery.outbox import Outbox
 outbox = Outbox(pathlib.Path({str(path)!r}))
 outbox.put("t", "1", remember={{"seq": "1", "open": "x"}})
 outbox.put("t", "é", remember={{"seq": "2", "open": None}})

@@ -5,9 +5,9 @@ import av
 import numpy as np
 import pytest
 
-from oddwatch.device.footage import find_clips
-from oddwatch.device.pictures import LONGEST_SIDE, MAX_JPEG_BYTES, RED, draw_box, snapshot_jpeg, to_rgb
-from oddwatch.device.stream import Arrival
+from oddwatch.device.frames.footage import find_clips
+from oddwatch.device.frames.pictures import LONGEST_SIDE, MAX_JPEG_BYTES, RED, draw_box, snapshot_jpeg, to_rgb
+from oddwatch.device.frames.stream import Arrival
 from oddwatch.edge.frames import Frame
 
 GREEN = 40, 180, 90

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from oddwatch.device.cli import main
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
-from oddwatch.device.record import record
-from oddwatch.device.sources import parse_source
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
+from oddwatch.device.frames.record import record
+from oddwatch.device.frames.sources import parse_source
 from tests.servers import HttpCamera, Mediamtx, RtspCamera, wait_for
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (10, 96, 128), np.uint8)

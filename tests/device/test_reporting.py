@@ -7,17 +7,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from oddwatch.device.batch.scan import scan
 from oddwatch.device.cli import main
+from oddwatch.device.delivery.mqtt import Publisher, parse_broker
+from oddwatch.device.delivery.outbox import Outbox
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.stream import Arrival
+from oddwatch.device.live.outlets import Lines, Topics
+from oddwatch.device.live.reporter import Reporter
+from oddwatch.device.live.state import State
 from oddwatch.device.messages import Messages
-from oddwatch.device.mqtt import Publisher, parse_broker
-from oddwatch.device.outbox import Outbox
-from oddwatch.device.outlets import Lines, Topics
-from oddwatch.device.reporter import Reporter
-from oddwatch.device.scan import scan
-from oddwatch.device.state import State
-from oddwatch.device.stream import Arrival
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.results import Event
 from tests import weather

@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from oddwatch.device.batch.gallery import PICTURE_BYTES, Photographer
+from oddwatch.device.batch.labels import Label, labelled_recording
+from oddwatch.device.batch.reviewing import reviewed
+from oddwatch.device.batch.scan import HealthChange, ScannedClip, scan, whole_clips
+from oddwatch.device.batch.workers import ClipMap
 from oddwatch.device.cli import main
 from oddwatch.device.demo.scenes import staged_clip
 from oddwatch.device.demo.street import Street
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips, readable
-from oddwatch.device.gallery import PICTURE_BYTES, Photographer
-from oddwatch.device.labels import Label, labelled_recording
-from oddwatch.device.pictures import to_jpeg
-from oddwatch.device.reviewing import reviewed
-from oddwatch.device.scan import HealthChange, ScannedClip, scan, whole_clips
-from oddwatch.device.workers import ClipMap
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips, readable
+from oddwatch.device.frames.pictures import to_jpeg
 from oddwatch.edge import Settings
 from oddwatch.edge.results import Event
 from oddwatch.edge.training.evaluation import evaluate

@@ -8,11 +8,11 @@ import pytest
 from paho.mqtt import publish
 
 from oddwatch.device.cli import main
-from oddwatch.device.deploy import Parcel, read_parcel, send_to_all
-from oddwatch.device.deploy_messages import request_topic, seal, unseal
-from oddwatch.device.mqtt import Publisher, parse_broker
-from oddwatch.device.rollout import Rollout
-from oddwatch.device.signing import generate, read_signer
+from oddwatch.device.delivery.mqtt import Publisher, parse_broker
+from oddwatch.device.fleet.deploy import Parcel, read_parcel, send_to_all
+from oddwatch.device.fleet.deploy_messages import request_topic, seal, unseal
+from oddwatch.device.fleet.rollout import Rollout
+from oddwatch.device.fleet.signing import generate, read_signer
 from oddwatch.export import save
 from tests.servers import Mosquitto, Subscriber, wait_for
 

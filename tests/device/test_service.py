@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import pytest
 
-from oddwatch.device import camera, service, sources
 from oddwatch.device.demo.street import EAST_Y, Street, walker
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
-from oddwatch.device.service import run_camera
+from oddwatch.device.frames import sources
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
+from oddwatch.device.live import camera, service
+from oddwatch.device.live.service import run_camera
 from oddwatch.edge.errors import InputError
 from oddwatch.export import load, save
 from tests.servers import RtspCamera, Subscriber, free_port, wait_for

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from oddwatch.device.signing import TrustedKeys, generate, read_signer
+from oddwatch.device.fleet.signing import TrustedKeys, generate, read_signer
 from oddwatch.edge.errors import InputError
 
 
@@ -59,7 +59,7 @@ def test_wrong_keys_are_named_and_secrets_are_not_repeated(tmp_path):
 
 def test_a_device_without_keys_does_not_load_cryptography(tmp_path):
     code = (
-        "import pathlib, sys; from oddwatch.device.rollout import Rollout;"
+        "import pathlib, sys; from oddwatch.device.fleet.rollout import Rollout;"
         "Rollout(None, 'pi', pathlib.Path(), []); assert 'cryptography' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)

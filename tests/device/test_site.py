@@ -15,11 +15,11 @@ from dataclasses import replace
 import pytest
 from paho.mqtt import publish, subscribe
 
-from oddwatch.device import camera, service
 from oddwatch.device.cli import console
 from oddwatch.device.demo.street import Street, cyclist, westward
-from oddwatch.device.encode import write_video
-from oddwatch.device.state import open_state
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.live import camera, service
+from oddwatch.device.live.state import open_state
 from oddwatch.edge import Pipeline
 from oddwatch.edge.errors import InputError
 from tests.device.sites import HastyCamera, as_process, in_thread, metrics, until, write_site

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from oddwatch.device import service
 from oddwatch.device.demo.street import Street
 from oddwatch.device.doctor import capacity
-from oddwatch.device.encode import write_video
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.live import service
 from oddwatch.export import save
 from tests.eventful import ALERT_ON, KINDS, with_actions, write_clip
 from tests.servers import Subscriber, wait_for
@@ -15,7 +15,7 @@ from tests.servers import Subscriber, wait_for
 # Runs in a process of its own, since other tests have loaded kernels and libraries into this one.
 RUN = """
 import json, sys, time
-from oddwatch.device import sources
+from oddwatch.device.frames import sources
 from oddwatch.device.cli import main
 from oddwatch.kernels.cache import KernelCache
 

@@ -1,6 +1,6 @@
 import pytest
 
-from oddwatch.device.state import check_name, default_device, name_from, open_state
+from oddwatch.device.live.state import check_name, default_device, name_from, open_state
 from oddwatch.edge.errors import InputError
 
 

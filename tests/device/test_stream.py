@@ -8,9 +8,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from oddwatch.device.encode import write_video
-from oddwatch.device.sources import parse_source
-from oddwatch.device.stream import Arrival, LiveStream, Outage
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.sources import parse_source
+from oddwatch.device.frames.stream import Arrival, LiveStream, Outage
 from oddwatch.edge.errors import InputError
 from tests.servers import HttpCamera, Mediamtx, RtspCamera, free_port, wait_for
 

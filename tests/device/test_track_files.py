@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from oddwatch.device import track_files
-from oddwatch.device.track_output import score_table
+from oddwatch.device.tabular import track_files
+from oddwatch.device.tabular.track_output import score_table
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.view import View
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from oddwatch.device import training_report as gathering
+from oddwatch.device.batch import training_report as gathering
 from oddwatch.device.cli import main
 from oddwatch.device.demo.scenes import ordinary_clips
 from oddwatch.device.demo.street import EAST_Y, WEST_Y, cyclist, westward
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import VideoClip
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import VideoClip
 from oddwatch.edge.alarms import Finding
 from oddwatch.edge.training.calibration import KEPT_MOMENTS, Moment, Replay
 from oddwatch.edge.training.camera import Trained

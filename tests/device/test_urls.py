@@ -3,9 +3,9 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from oddwatch.device.footage import find_clips
-from oddwatch.device.mqtt import parse_broker
-from oddwatch.device.sources import parse_source
+from oddwatch.device.delivery.mqtt import parse_broker
+from oddwatch.device.frames.footage import find_clips
+from oddwatch.device.frames.sources import parse_source
 from oddwatch.edge.errors import InputError
 
 

@@ -2,8 +2,8 @@ import os
 
 from joblib import cpu_count
 
-from oddwatch.device.footage import VideoClip
-from oddwatch.device.workers import ClipMap
+from oddwatch.device.batch.workers import ClipMap
+from oddwatch.device.frames.footage import VideoClip
 
 
 def test_small_footage_is_mapped_lazily_in_this_process(tmp_path):

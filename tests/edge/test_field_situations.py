@@ -19,8 +19,8 @@ from oddwatch.device.demo.street import (
     walker,
     westward,
 )
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.training.camera import train

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from oddwatch.device.cli import main
-from oddwatch.device.encode import write_video
-from oddwatch.device.footage import find_clips
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.edge import Pipeline
 from oddwatch.export import load, runtime
 from tests.export import format_1

@@ -11,10 +11,10 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from oddwatch.device.delivery.mqtt import Publisher, parse_broker
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
-from oddwatch.device.encode import write_video
-from oddwatch.device.homeassistant import CameraEntities, announce, device_id
-from oddwatch.device.mqtt import Publisher, parse_broker
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.live.homeassistant import CameraEntities, announce, device_id
 from oddwatch.edge.training.camera import train
 from oddwatch.export import save
 from tests.servers import Mosquitto, wait_for

@@ -1,0 +1,1 @@
+"""Work on recorded footage: scanning it, training on it and reporting on both."""

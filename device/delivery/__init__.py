@@ -1,0 +1,1 @@
+"""Getting messages to the broker, in order and without loss."""

@@ -1,0 +1,1 @@
+"""Signed models, sent from a workstation to devices."""

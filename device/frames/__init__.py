@@ -1,0 +1,1 @@
+"""Video in and out: files, live streams, decoding and encoding."""

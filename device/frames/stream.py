@@ -1,0 +1,214 @@
+"""A live camera, decoded in a thread of its own and reopened for ever."""
+
+import logging
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+from av.container import InputContainer
+
+from oddwatch.device.frames.video import Decoded, decode, open_input, video_stream
+from oddwatch.device.urls import Url
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Frame
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.1
+"""The longest that a recording waits without asking whether to stop."""
+
+Tap = Callable[[Decoded], None]
+"""Called in the decoder's thread with every frame, even one that is then dropped. It must not block."""
+
+_QUEUE_FRAMES = 8
+# Longer than the gap between frames, so that only a silent camera wakes a thread for nothing.
+_IDLE_S = 0.5
+_MAX_LAG_S = 1.0
+_MAX_RETRY_S = 5.0
+# FFmpeg would otherwise study a stream for seconds. Audio is declined, as it would hide stalled video.
+_NETWORK_OPTIONS = {
+    "rtsp_transport": "tcp",
+    "allowed_media_types": "video",
+    "probesize": "32768",
+    "analyzeduration": "100000",
+    # Most cameras sign their own certificates, which a check would refuse.
+    "tls_verify": "0",
+}
+# These carry no timestamps, and FFmpeg would make some up at 25 frames a second.
+_UNTIMED = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}
+_REFUSED = (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError)
+
+
+class Arrival(NamedTuple):
+    """A frame, and the Unix time at which it came."""
+
+    frame: Frame
+    wall_s: float
+
+
+class Outage(NamedTuple):
+    """Frames have stopped. Stream time may start again after it."""
+
+    reason: str
+    refused: bool = False
+    """The camera turned down the login."""
+
+
+class LiveStream:
+    """An RTSP or HTTP URL, or the path of a V4L2 device.
+
+    A source that gives no frame for `stall_s` is out. Attempts to reopen it start `retry_s` apart. One that
+    never answers within `give_up_s` is taken to be wrongly addressed, and raises InputError.
+    """
+
+    def __init__(
+        self,
+        source: Url | Path,
+        *,
+        give_up_s: float = math.inf,
+        stall_s: float = 5.0,
+        retry_s: float = 0.5,
+        tap: Tap | None = None,
+    ) -> None:
+        self.frames = 0
+        """Frames decoded, over all connections."""
+        self.lag_s = 0.0
+        """How long the latest frame waited between the decoder and the consumer."""
+        self.dropped = 0
+        """Frames that were decoded but not handed on, because the consumer was too slow."""
+        self._source = source
+        self._tap = tap
+        self._targets = source.with_secrets() if isinstance(source, Url) else [str(source)]
+        self._give_up_s = give_up_s
+        self._stall_s = stall_s
+        self._retry_s = retry_s
+        self._answered = False
+        self._items: queue.Queue[tuple[Arrival | Outage | Exception, float]] = queue.Queue(_QUEUE_FRAMES)
+        self._closed = threading.Event()
+
+    def play(self, stopped: Callable[[], bool]) -> Generator[Arrival | Outage]:
+        """Yield frames, and one `Outage` whenever they cease, until `stopped()`. Call it once."""
+        reader = threading.Thread(target=self._read_for_ever, name=f"read {self._source}", daemon=True)
+        reader.start()
+        give_up_at = time.monotonic() + self._give_up_s
+        last_frame_at = math.inf
+        out = False
+        try:
+            while not stopped():
+                try:
+                    item, decoded_at = self._items.get(timeout=_IDLE_S)
+                except queue.Empty:
+                    if time.monotonic() - last_frame_at < self._stall_s:
+                        continue
+                    item = Outage("the stream stalled")
+                if isinstance(item, Exception):
+                    raise item
+                if isinstance(item, Arrival):
+                    if out:
+                        log.info("Receiving video from %s.", self._source)
+                    out, last_frame_at = False, time.monotonic()
+                    self.lag_s = last_frame_at - decoded_at
+                    yield item
+                    continue
+                self._check_address(item, give_up_at)
+                if not out and (self._answered or math.isinf(give_up_at)):
+                    log.warning("No video from %s (%s); trying again.", self._source, item.reason)
+                    out, last_frame_at = True, math.inf
+                    yield item
+        finally:
+            self._closed.set()
+            with suppress(queue.Empty):
+                self._items.get_nowait()  # Wakes a reader that is waiting for room.
+            # A reader that is blocked on a silent camera ends by itself at its time-out.
+            reader.join(1.0)
+
+    def _check_address(self, outage: Outage, give_up_at: float) -> None:
+        if self._answered or math.isinf(give_up_at):
+            return
+        if outage.refused:
+            raise InputError(f"{self._source} refused the login: check the user and password.")
+        if time.monotonic() >= give_up_at:
+            raise InputError(
+                f"Cannot get video from {self._source} ({outage.reason}): "
+                "check the address, and that the camera is on."
+            )
+
+    def _read_for_ever(self) -> None:
+        retry_s = self._retry_s
+        try:
+            while not self._closed.is_set():
+                opened_at = time.monotonic()
+                self._put(self._read_connection())
+                if time.monotonic() - opened_at > _MAX_RETRY_S:
+                    retry_s = self._retry_s
+                self._closed.wait(retry_s)
+                retry_s = min(2 * retry_s, 10 * self._retry_s)
+        except Exception as error:  # Raised again by the consumer, which would otherwise wait for ever.
+            self._put(error)
+
+    def _read_connection(self) -> Outage:
+        try:
+            with self._open() as container:
+                return self._read_frames(container)
+        except _REFUSED:
+            return Outage("the login was refused", refused=True)
+        except av.error.ExitError:
+            return Outage("timed out")
+        except av.error.InvalidDataError:
+            return Outage("no answer, or one that is not video")
+        except av.FFmpegError as error:
+            return Outage(str(error.strerror))
+
+    def _open(self) -> InputContainer:
+        if isinstance(self._source, Path):
+            return open_input(self._targets[0], {}, form="v4l2", timeout_s=self._stall_s)
+        if len(self._targets) > 1:
+            with suppress(*_REFUSED):
+                return open_input(self._targets[0], _NETWORK_OPTIONS, timeout_s=self._stall_s)
+            # The login that works stays first: cameras lock an account that keeps failing.
+            self._targets.reverse()
+        return open_input(self._targets[0], _NETWORK_OPTIONS, timeout_s=self._stall_s)
+
+    def _read_frames(self, container: InputContainer) -> Outage:
+        stream = video_stream(container)
+        if stream is None:
+            return Outage("the stream holds no video")
+        self._answered = True
+        untimed = container.format.name in _UNTIMED
+        opened_at = origin = time.monotonic()
+        for frame in decode(container, stream):
+            if self._closed.is_set():
+                break
+            if untimed:
+                frame = frame._replace(time_s=time.monotonic() - opened_at)
+            self.frames += 1
+            if self._tap is not None:
+                self._tap(frame)
+            if untimed:
+                # Waiting for the consumer would falsify the times of the frames behind this one.
+                self._put(Arrival(frame, time.time()), drop_at=-math.inf)
+                continue
+            if self._items.empty():
+                origin = time.monotonic() - frame.time_s
+            # A burst that is ahead of the clock can wait its turn. Only a late frame is dropped.
+            self._put(Arrival(frame, time.time()), drop_at=origin + frame.time_s + _MAX_LAG_S)
+        return Outage("the stream ended")
+
+    def _put(self, item: Arrival | Outage | Exception, drop_at: float = math.inf) -> None:
+        entry = item, time.monotonic()
+        while not self._closed.is_set():
+            wait_s = min(drop_at - time.monotonic(), _IDLE_S)
+            with suppress(queue.Full):
+                self._items.put(entry, timeout=max(wait_s, 0))
+                return
+            if wait_s <= 0:
+                if not self.dropped:
+                    log.warning("Scoring cannot keep up with %s, so frames are dropped.", self._source)
+                self.dropped += 1
+                return

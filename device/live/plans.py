@@ -1,0 +1,90 @@
+"""A site's cameras with their models and sources checked, before anything is started."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from oddwatch.device.areas import read_mask
+from oddwatch.device.delivery.mqtt import Broker, parse_broker
+from oddwatch.device.frames.sources import Source, parse_source
+from oddwatch.device.live.config import CameraConfig, Site
+from oddwatch.edge import Pipeline, Settings
+from oddwatch.edge.areas import Polygon
+from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.view import View
+from oddwatch.export import load
+from oddwatch.kernels.flow import CELL
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One camera, ready to start."""
+
+    name: str
+    config: CameraConfig
+    bundle: Bundle
+    source: Source
+
+    def settings(self, bundle: Bundle) -> Settings:
+        """The camera's settings for `bundle`, whose working size decides what a mask hides."""
+        config = self.config
+        hidden = _hidden(config.mask, bundle.view) if config.mask and bundle.view else ()
+        ignore = *config.ignore, *hidden
+        return Settings(config.online, ignore, config.zones, tuple(config.alert_on), config.sensitivity)
+
+
+def plan_cameras(site: Site, *, name_keys: bool = True) -> list[Plan]:
+    """Load each model once, and refuse what cannot work. With `name_keys`, errors say where it is set."""
+    plans = []
+    shared: Callable[[Path], Bundle] = cache(load)
+    by_hash: dict[str, Bundle] = {}
+    for name, config in site.cameras.items():
+        with _naming(f"cameras.{name}.source", name_keys):
+            source = parse_source(config.source.get_secret_value())
+        with _naming(f"cameras.{name}.model", name_keys):
+            bundle = shared(config.model)
+        plan = Plan(name, config, by_hash.setdefault(bundle.hash, bundle), source)
+        with _naming(f"cameras.{name}", name_keys):
+            Pipeline(plan.bundle, settings=plan.settings(plan.bundle))
+        plans.append(plan)
+    return plans
+
+
+def site_broker(site: Site, *, name_keys: bool = True) -> Broker | None:
+    """The site's broker, if it has one."""
+    if (mqtt := site.mqtt) is None:
+        return None
+    with _naming("mqtt", name_keys):
+        return parse_broker(
+            mqtt.url.get_secret_value(),
+            user=None if mqtt.user is None else mqtt.user.get_secret_value(),
+            password=None if mqtt.password is None else mqtt.password.get_secret_value(),
+            ca_file=mqtt.ca_file,
+            cert_file=mqtt.cert_file,
+            key_file=mqtt.key_file,
+        )
+
+
+@contextmanager
+def _naming(key: str, wanted: bool) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}" if wanted else str(error)) from None
+
+
+def _hidden(mask: Path, view: View) -> Iterator[Polygon]:
+    """Yield a rectangle for each run of cells that the mask hides."""
+    from oddwatch.edge.training.masks import mask_cells
+
+    width, height = CELL / view.width, CELL / view.height
+    for row, watched in enumerate(mask_cells(read_mask(mask), view)):
+        top, bottom = row * height, min((row + 1) * height, 1)
+        edges = np.flatnonzero(np.diff(watched, prepend=True, append=True)) * width
+        for left, right in np.minimum(edges, 1).reshape(-1, 2).tolist():
+            yield (left, top), (right, top), (right, bottom), (left, bottom)

@@ -1,0 +1,1 @@
+"""CSV and the files of tracks."""

@@ -1,0 +1,65 @@
+"""The CSV that `tracks extract` and `tracks score` write."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from oddwatch.device.tabular.tables import as_text
+from oddwatch.device.tabular.track_files import COLUMNS, SOURCE_COLUMNS
+from oddwatch.edge.frames import Clip, Doubles, Floats, Frame
+
+TRACKS_HEADER = ",".join((*COLUMNS, *SOURCE_COLUMNS, "clip")) + "\n"
+
+
+@dataclass
+class _NotedClip:
+    """Notes each frame's time and size while the clip is read."""
+
+    clip: Clip
+    name: str
+    noted: list[tuple[float, int, int]] = field(default_factory=list)
+
+    def frames(self) -> Iterator[Frame]:
+        self.noted.clear()
+        for frame in self.clip.frames():
+            self.noted.append((frame.time_s, frame.luma.shape[1], frame.luma.shape[0]))
+            yield frame
+
+
+def clip_tracks(clip: Clip) -> list[tuple[Doubles, tuple[int, int, float]]]:
+    """Each reliable track as rows of frame, x and y, with its values for `SOURCE_COLUMNS`.
+
+    The rate is the mean over the track, since many cameras do not keep theirs.
+    """
+    from oddwatch.edge.training.extraction import extract_tracks
+
+    noting, found = _NotedClip(clip, clip.name), []
+    for points in list(extract_tracks(noting)):
+        first, last = int(points[0, 0]), int(points[-1, 0])
+        start_s, width, height = noting.noted[first]
+        if (length_s := noting.noted[last][0] - start_s) > 0:
+            found.append((points, (width, height, (last - first) / length_s)))
+    return found
+
+
+def track_rows(track_id: int, points: Doubles, source: tuple[int, int, float], clip_name: str) -> str:
+    """One track's rows, to follow `TRACKS_HEADER`."""
+    shared = (*source[:2], f"{source[2]:.4f}", as_text(clip_name))
+    return _csv((track_id, int(frame), f"{x:.2f}", f"{y:.2f}", *shared) for frame, x, y in points.tolist())
+
+
+def score_table(ids: Sequence[str], scores: Floats) -> str:
+    """The header, and a row for each track. A score of NaN means that the track is too short."""
+    rows = (
+        (as_text(name), *(("", "too short") if math.isnan(score) else (f"{score:.6g}", int(score >= 1))))
+        for name, score in zip(ids, scores.tolist(), strict=True)
+    )
+    return "track_id,score,anomalous\n" + _csv(rows)
+
+
+def _csv(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
