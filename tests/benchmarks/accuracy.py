@@ -9,7 +9,7 @@ from tests import data
 from tests.benchmarks.timing import Row
 
 FIGURES = {
-    "frame_auc": ("frame AUC", ".3f"),
+    "frame_auc": ("frame AUC", ".4f"),
     "equal_error_rate": ("equal error rate", ".1%"),
     "events_caught": ("events caught, of {intervals}", "d"),
     "false_events": ("false events", "d"),
