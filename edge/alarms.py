@@ -93,7 +93,7 @@ class Watch:
     ) -> None:
         self._name_action, self._named_s, self._votes = name_action, 0.0, Counter[str]()
         self.detector, self._scene, self._zones, self._numbers = detector, scene, zones, numbers
-        self.score = 0.0
+        self.score, self.sensitivity = 0.0, 1.0
         self.open: Event | None = None
         """The open incident as it stood when its score was last high."""
         self._reported_s, self._record, self._bar = 0.0, 0.0, WARY
@@ -110,7 +110,7 @@ class Watch:
             if not earlier or time_s - earlier.start_time > HOLD_S:
                 self._bar = WARY * max(self._record, 1)
             score /= self._bar
-        self.score = score * sensitivity
+        self.score, self.sensitivity = score * sensitivity, sensitivity
         if self.score < (RELEASE if earlier else 1):
             return (
                 self.close(time_s, interrupted=False) if earlier and time_s - earlier.time >= HOLD_S else None

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -61,6 +62,8 @@ class Pipeline:
         self.watches: list[Watch] = []
         for detector in self._detectors(backend):
             self.watches.append(Watch(detector, self.scene, zones, numbers, name_action))
+        # A bound method in the kept result would be a cycle, and hold every array until a collection.
+        self._explain = partial(_explain, self.watches, view.cells)
         self._period_s = 1 / view.rate_hz
         self._gap_s = max(GAP_S, 3 * self._period_s)
         self._due_s = self._latest_s = self._glanced_s = -math.inf
@@ -166,12 +169,12 @@ class Pipeline:
     def _unscored(self, health: Health) -> Result:
         return Result(None, (), health, False, None, None, self._explain)
 
-    def _explain(self) -> Explanation:
-        heat = np.zeros(self.scene.view.cells, np.float32)
-        for watch in self.watches:
-            np.maximum(heat, watch.detector.heat() / watch.detector.level, out=heat)
-        heat *= self.settings.sensitivity
-        return Explanation({watch.detector.kind: watch.score for watch in self.watches}, heat)
+
+def _explain(watches: list[Watch], cells: tuple[int, int]) -> Explanation:
+    heat = np.zeros(cells, np.float32)
+    for watch in watches:
+        np.maximum(heat, watch.detector.heat() * (watch.sensitivity / watch.detector.level), out=heat)
+    return Explanation({watch.detector.kind: watch.score for watch in watches}, heat)
 
 
 def _check_actions(known: tuple[str, ...], wanted: tuple[str, ...]) -> None:

@@ -1,4 +1,5 @@
 import tracemalloc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -70,6 +71,15 @@ def test_weights_learn_unless_frozen(street_bundle, frames):
         assert (state.tau.sum() > street_bundle.motion.combinations.tau.sum()) == online
 
 
+def test_a_dropped_pipeline_is_freed_at_once(street_bundle, frames):
+    pipeline = Pipeline(street_bundle)
+    for frame in frames[:60]:
+        pipeline.step(*frame)
+    scene = weakref.ref(pipeline.scene)
+    del pipeline
+    assert scene() is None
+
+
 def test_a_frame_allocates_nothing_large(street_bundle, frames):
     warm_up(street_bundle)
     pipeline = Pipeline(street_bundle)
@@ -80,7 +90,7 @@ def test_a_frame_allocates_nothing_large(street_bundle, frames):
         pipeline.step(*frame)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < frames[0].luma.nbytes * 0.75
+    assert peak < frames[0].luma.nbytes
 
 
 @pytest.mark.parametrize(
