@@ -15,6 +15,7 @@ _SAMPLE = 4096  # A basis is fitted to at most this many rows; its members are t
 _STARTS, _START_SAMPLE = 12, 768  # Each round tries this many starts, on this many rows.
 _CHUNK = 16384
 _LAMBDA_QUANTILE, _MU_QUANTILE = 0.95, 0.95
+_PATIENCE = 6
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Recipe:
     mu: float | None = None
     contamination: float = 0.01
     coverage: float = 0.995
-    min_share: float = 0.001
+    min_share: float = 0.0005
     solver: Literal["eigen", "gradient"] = "eigen"
     step: float = 1e-4
     max_steps: int = 100
@@ -90,7 +91,7 @@ def _rounds(
     X: Floats, lam: float, recipe: Recipe, rng: np.random.Generator
 ) -> tuple[list[Floats], list[int]]:
     """Return each round's basis and member count."""
-    left = np.arange(len(X))
+    left, misses = np.arange(len(X)), 0
     # Any n_atoms samples fit a basis exactly, so that few show no pattern.
     fewest = max(recipe.min_share * len(X), 2 * recipe.n_atoms + 1) if recipe.min_share else 1
     bases: list[Floats] = []
@@ -101,7 +102,11 @@ def _rounds(
         chunks = np.array_split(left, len(left) // _CHUNK + 1)
         covered = np.concatenate([_errors(X[chunk], basis[None])[0] < lam for chunk in chunks])
         if bases and covered.sum() < fewest:
-            break
+            # One unlucky start must not end the search while a rare habit is still uncovered.
+            misses += 1
+            if misses > _PATIENCE:
+                break
+            continue
         bases.append(basis)
         tau.append(max(int(covered.sum()), 1))
         left = left[~covered]

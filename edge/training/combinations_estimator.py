@@ -24,7 +24,7 @@ class SparseCombinations(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         mu: The highest score that updates the online weights. None chooses it from the data, under T.
         contamination: The share of training samples that a chosen T calls outliers.
         coverage: Rounds stop once this share of the samples is covered.
-        min_share: Rounds stop at one that gathers less than this share of the samples, or no more than
+        min_share: Rounds stop after a few that gather less than this share of the samples, or no more than
             2 * n_atoms of them. With 0, any member will do.
         solver: "eigen" refits a basis exactly, and "gradient" by the published projected gradient step.
         step: The gradient's step, shortened where it would diverge.
