@@ -1,6 +1,5 @@
 """Shares the owner's false alarms a day among the detectors, and says how far that figure can be trusted."""
 
-import math
 from dataclasses import replace
 
 from oddwatch.edge.alarms import Alarm
@@ -8,6 +7,8 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.results import Kind
 from oddwatch.edge.training.calibration import DAY_S, Replay, set_alarm
 
+_LEAST_MOTION = 1.0
+"""About one cell of motion that nothing accounts for. Very uniform footage gives no lower level."""
 _LEAST_CHANGE = 0.6
 """About one tile that looks wholly wrong. Footage in which nothing ever stayed gives no lower level."""
 _TRUSTED_ALARMS = 5
@@ -40,7 +41,7 @@ def within_budget(bundle: Bundle) -> Bundle:
         return set_alarm(alarm.peaks, alarm.seconds, share, least) if alarm.seconds else alarm
 
     if motion and motion.alarm:
-        motion = replace(motion, alarm=reset(motion.alarm, math.sqrt(motion.combinations.threshold)))
+        motion = replace(motion, alarm=reset(motion.alarm, _LEAST_MOTION))
     if change:
         change = replace(change, alarm=reset(change.alarm, _LEAST_CHANGE))
     if tracks and tracks.alarm:
