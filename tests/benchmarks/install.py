@@ -29,7 +29,7 @@ def run():
             call(sys.executable, "-m", "venv", programs.parent)
             call(programs / "pip", "install", source)
             start = time.perf_counter()
-            events = call(programs / "oddwatch", "demo").count('"new"')
+            events = call(programs / "oddwatch", "demo").count(" s  new ")
             seconds = time.perf_counter() - start
             measured = f"{seconds:.0f} s, {events} events"
             yield Row(f"First `oddwatch demo` from {name}", "60 s", measured, seconds < 60 and events > 0)
