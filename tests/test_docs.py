@@ -171,7 +171,7 @@ def test_command_lines_parse(page):
             # A synopsis is parsed with all its options given.
             filled = re.sub(r"\bN\b", "1", re.sub(r"\[AREAS]|[\[\]]", "", line))
             command, words = ROOT_COMMAND, shlex.split(filled, comments=True)[1:]
-            while words and hasattr(command, "commands"):
+            while words and words[0] != "--help" and hasattr(command, "commands"):
                 command = command.commands[words.pop(0)]
             if words and "--help" not in words:
                 try:
