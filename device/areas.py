@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from oddwatch.device.frames.video import open_input, video_stream
+from oddwatch.device.frames.video import open_file, video_stream
 from oddwatch.edge import Settings
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes
@@ -56,7 +56,7 @@ def read_mask(path: Path) -> Bytes:
     """Return a picture as (height, width) grey. What is transparent is watched, like white."""
     picture = None
     try:
-        with open_input(f"file:{path}", {"pattern_type": "none"}) as container:
+        with open_file(path) as container:
             if stream := video_stream(container):
                 picture = next(container.decode(stream), None)
     except av.FFmpegError as error:

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from oddwatch.device.batch.scan import Moment
 from oddwatch.device.frames.pictures import RED, to_rgb
-from oddwatch.device.frames.video import open_input
+from oddwatch.device.frames.video import open_file
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.results import Event
 from oddwatch.export.atomic import replacing
@@ -42,7 +42,7 @@ def annotating(path: Path) -> Iterator[Callable[[Moment], None]]:
 
 def _is_annotated(path: Path) -> bool:
     try:
-        with open_input(f"file:{path}", {}) as container:
+        with open_file(path) as container:
             return container.metadata.get("comment") == _COMMENT
     except av.FFmpegError:
         return False

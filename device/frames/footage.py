@@ -16,7 +16,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from oddwatch.device.frames.reading import on_share_read
-from oddwatch.device.frames.video import decode, open_input, video_stream
+from oddwatch.device.frames.video import decode, open_file, video_stream
 from oddwatch.device.urls import looks_like_url
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
@@ -275,8 +275,7 @@ def _open(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     if not head:
         raise InputError(f"{path} is empty: remove it, or copy it again.")
     try:
-        # Without the prefix and the option, FFmpeg gives a meaning to ":" and "%" in a file's name.
-        container = open_input(f"file:{path}", {"pattern_type": "none"})
+        container = open_file(path)
     except av.FFmpegError:
         if head[4:] == b"ftyp" or head.startswith((b"\x1aE\xdf\xa3", b"RIFF")):
             raise InputError(

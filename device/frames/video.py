@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import av
@@ -25,6 +26,10 @@ _MOST_DAMAGED_SHARE = 0.2
 """The same for the share of time, under steady loss."""
 _MOST_PACKETS = 32
 """More than a decoder holds back. It bounds memory while packets give no picture."""
+
+_BEFORE_PYAV_19 = int(av.__version__.partition(".")[0]) < 19
+# Those releases would refuse a video whose title is not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _BEFORE_PYAV_19 else {}
 
 # Pixel formats whose first plane is 8-bit luma, by the range that they have when they state none.
 _LIMITED = {"yuv410p", "yuv411p", "yuv420p", "yuv422p", "yuv440p", "yuv444p", "nv12", "nv16", "nv21"}
@@ -53,9 +58,12 @@ def open_input(
     target: str, options: Mapping[str, str], *, form: str | None = None, timeout_s: float | None = None
 ) -> InputContainer:
     """Open a URL or device. PyAV's errors quote `target` whole, so show only their `strerror`."""
-    return av.open(
-        target, "r", format=form, container_options=dict(options), timeout=timeout_s, metadata_errors="ignore"
-    )
+    return av.open(target, "r", format=form, container_options=dict(options), timeout=timeout_s, **_ANY_TAGS)
+
+
+def open_file(path: Path) -> InputContainer:
+    """Open the file of exactly this name. FFmpeg would give a meaning to any ":" and "%" in it."""
+    return open_input(f"file:{path}", {"pattern_type": "none"}) if _BEFORE_PYAV_19 else av.open(path, "r")
 
 
 def video_stream(container: InputContainer) -> VideoStream | None:
