@@ -1,8 +1,7 @@
 """The ONNX Runtime back end. Its graphs are built from checked arrays, never taken from a file."""
 
+import os
 from typing import Any
-
-import onnxruntime
 
 from oddwatch.edge.actions.dictionary import Dictionary, Labels
 from oddwatch.edge.actions.model import ActionModel
@@ -13,6 +12,14 @@ from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.model import MotionModel
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.export.heads import build
+
+# Its official builds report to Microsoft, unless this is set before they load.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+# For a program that had loaded it already.
+onnxruntime.disable_telemetry_events()
 
 
 def open_session(model: bytes) -> Any:

@@ -54,19 +54,19 @@ class _Film:
     def __init__(self, container: OutputContainer) -> None:
         self._container = container
         self._stream = container.add_stream("libx264", options={"crf": "23", "preset": "veryfast", "bf": "0"})
-        codec = self._stream.codec_context
+        self._encoder = codec = self._stream.codec_context
         codec.time_base, codec.color_range, codec.colorspace = _TICK_S, ColorRange.MPEG, Colorspace.ITU601
         self._font: ImageFont.FreeTypeFont | ImageFont.ImageFont | None = None
         self._start, self._pts, self._interval = 0, -1, 1
         self._analysed_s = 0.0
 
     def add(self, moment: Moment) -> None:
-        picture, stream = Image.fromarray(to_rgb(moment.frame)), self._stream
+        picture, encoder = Image.fromarray(to_rgb(moment.frame)), self._encoder
         if self._font is None:
             scale = max(1, _LEAST_SIDE / max(picture.size))
-            stream.width, stream.height = (2 * round(side * scale / 2) for side in picture.size)
-            self._font = ImageFont.load_default(max(stream.width, stream.height) // 45)
-        picture = picture.resize((stream.width, stream.height), Image.Resampling.BILINEAR)
+            encoder.width, encoder.height = (2 * round(side * scale / 2) for side in picture.size)
+            self._font = ImageFont.load_default(max(encoder.width, encoder.height) // 45)
+        picture = picture.resize((encoder.width, encoder.height), Image.Resampling.BILINEAR)
         self._draw(ImageDraw.Draw(picture), moment)
 
         if moment.number == 0:
@@ -91,7 +91,7 @@ class _Film:
         result = moment.result
         state = result.health if result.score is None else f"score {result.score:.2f}"
         text = f"{state}  |  {moment.name}  |  {clock(moment.frame.time_s - moment.offset_s)}"
-        self._label(pen, text, 0, self._stream.height, RED if moment.incidents else _GREY)
+        self._label(pen, text, 0, self._encoder.height, RED if moment.incidents else _GREY)
         if result.analysed:
             self._analysed_s = moment.frame.time_s
         for event in moment.incidents:
@@ -100,8 +100,8 @@ class _Film:
                 self._draw_event(pen, event)
 
     def _draw_event(self, pen: ImageDraw.ImageDraw, event: Event) -> None:
-        across, down = self._stream.width / event.frame_size[0], self._stream.height / event.frame_size[1]
-        line = max(2, self._stream.width // 320)
+        across, down = self._encoder.width / event.frame_size[0], self._encoder.height / event.frame_size[1]
+        line = max(2, self._encoder.width // 320)
         if event.path:
             pen.line([(x * across, y * down) for x, y in event.path], _CYAN, line)
         left, top, right, bottom = event.box
@@ -117,6 +117,6 @@ class _Film:
         margin = 3
         width = pen.textlength(text, self._font) + 2 * margin
         height = pen.textbbox((0, 0), "Ag", self._font)[3] + 2 * margin
-        left, top = max(min(left, self._stream.width - width), 0), max(bottom - height, 0)
+        left, top = max(min(left, self._encoder.width - width), 0), max(bottom - height, 0)
         pen.rectangle((left, top, left + width, top + height), colour)
         pen.text((left + margin, top + margin - 1), text, "white", self._font)

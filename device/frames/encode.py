@@ -34,14 +34,14 @@ def write_video(
     with av.open(f"file:{path}", "w", container_options=dict(container_options or {})) as container:
         stream = container.add_stream(codec, Fraction(fps).limit_denominator(1001), settings)
         assert isinstance(stream, VideoStream)
-        stream.pix_fmt = pixel_format
-        stream.codec_context.color_range = color_range
-        stream.codec_context.gop_size = max(1, round(keyframe_interval_s * fps))
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.color_range = pixel_format, color_range
+        encoder.gop_size = max(1, round(keyframe_interval_s * fps))
         # The output then does not depend on the number of cores.
-        stream.codec_context.thread_count = 1
+        encoder.thread_count = 1
         for index, luma in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = luma.shape
+                encoder.height, encoder.width = luma.shape
             picture = av.VideoFrame.from_ndarray(luma, format="gray").reformat(
                 format=pixel_format, src_color_range=ColorRange.JPEG, dst_color_range=color_range
             )
