@@ -1,6 +1,5 @@
 """Parts of the view as users give them: masks as pictures, and polygons as text."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from oddwatch.device.frames.video import open_file, video_stream
 from oddwatch.edge import Settings
+from oddwatch.edge.areas import checked_polygon
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes
 
@@ -26,30 +26,13 @@ def parse_settings(
             raise InputError(f"--zone {text[:200]!r} has no name: write it as gate=0.1,0.2,0.5,0.9.")
         if name in named:
             raise InputError(f"Two zones are named {name!r}: give each its own name.")
-        named[name] = _polygon(points, f"--zone {name}")
+        named[name] = checked_polygon(points, f"--zone {name}")
     return Settings(
         online=online,
-        ignore=tuple(_polygon(text, "--ignore") for text in ignore),
+        ignore=tuple(checked_polygon(text, "an ignored area") for text in ignore),
         zones=named,
         alert_on=tuple(alert_on),
     )
-
-
-def _polygon(text: str, option: str) -> tuple[tuple[float, float], ...]:
-    try:
-        numbers = [float(word) for word in re.findall(r"[^\s,;()\[\]]+", text)]
-        points = tuple(zip(numbers[::2], numbers[1::2], strict=True))
-    except ValueError:
-        points = ()
-    if len(points) < 2:
-        raise InputError(
-            f"{option}: {text[:200]!r} is not two or more x,y points: "
-            "give fractions of the view, such as 0.1,0.2,0.5,0.9."
-        )
-    if len(points) > 2:
-        return points
-    (left, top), (right, bottom) = points
-    return (left, top), (right, top), (right, bottom), (left, bottom)
 
 
 def read_mask(path: Path) -> Bytes:

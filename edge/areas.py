@@ -1,27 +1,39 @@
 """Masks and zones: parts of the view, given as polygons in fractions of its width and height."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.view import View
 from oddwatch.kernels.flow import CELL
 
 Polygon = tuple[tuple[float, float], ...]
+Area = ArrayLike
+"""Points as (x, y) pairs, as one flat list, or as text such as "0.1,0.2,0.5,0.9"."""
 Flags = NDArray[np.bool_]
 MOST_CORNERS = 1000
 
 
-def checked_polygon(corners: Iterable[Iterable[float]], what: str) -> Polygon:
-    """Return the corners as a polygon, or say what is wrong with them."""
+def checked_polygon(area: Area, what: str) -> Polygon:
+    """Return an area's corners, or say what is wrong with it. Two points span a rectangle."""
     try:
-        polygon = tuple((float(x), float(y)) for x, y in corners)
+        numbers = np.array(re.findall(r"[^\s,;()\[\]]+", area) if isinstance(area, str) else area, np.float64)
+        points = numbers.reshape(-1, 2) if numbers.ndim == 1 else numbers
+        polygon = tuple((float(x), float(y)) for x, y in points)
     except (TypeError, ValueError):
-        raise InputError(f"{what} must be a list of x, y pairs") from None
-    if not 3 <= len(polygon) <= MOST_CORNERS:
-        raise InputError(f"{what} has {len(polygon)} corners; give 3 to {MOST_CORNERS}")
+        polygon = ()
+    if len(polygon) < 2:
+        raise InputError(
+            f"{what} is not two or more x,y points; give fractions of the view, such as 0.1,0.2,0.5,0.9"
+        )
+    if len(polygon) == 2:
+        (left, top), (right, bottom) = polygon
+        polygon = (left, top), (right, top), (right, bottom), (left, bottom)
+    if len(polygon) > MOST_CORNERS:
+        raise InputError(f"{what} has {len(polygon)} corners; give at most {MOST_CORNERS}")
     if not all(0 <= value <= 1 for corner in polygon for value in corner):
         raise InputError(f"{what} has a corner outside the view; give fractions from 0 to 1, not pixels")
     if np.linalg.matrix_rank(np.subtract(polygon, polygon[0]), tol=1e-9) < 2:

@@ -30,6 +30,8 @@ from oddwatch.kernels.appearance import GLANCES
 
 GAP_S = 2.0
 """Frames further apart than this, and than three working intervals, are not compared."""
+MOST_GAPS, MOST_EQUAL_TIMES = 8, 300
+"""So many in a row are no outage and no coarse clock, but times in another unit or far too low a rate."""
 
 
 class Pipeline:
@@ -67,6 +69,7 @@ class Pipeline:
         self._period_s = 1 / view.rate_hz
         self._gap_s = max(GAP_S, 3 * self._period_s)
         self._due_s = self._latest_s = self._glanced_s = -math.inf
+        self._unusable_steps = 0
         self._notice: str | None = None
         self._last = self._unscored("starting")
 
@@ -94,7 +97,12 @@ class Pipeline:
         if not math.isfinite(time_s):
             raise InputError(f"expected a frame's time in seconds, got {time_s}")
         time_s = float(time_s)
-        ended = () if 0 <= time_s - self._latest_s <= self._gap_s else self.interrupt("gap").events
+        step_s = time_s - self._latest_s
+        ended: tuple[Event, ...] = ()
+        if 0 < step_s <= self._gap_s:
+            self._unusable_steps = 0
+        else:
+            ended = self._after_unusable(step_s)
         self._latest_s, result = time_s, self._last
         if damaged:
             self.damaged_frames += 1
@@ -105,6 +113,19 @@ class Pipeline:
             if self.scene.observe(luma, time_s, limited_range):
                 result = self._judge(time_s)
         return result._replace(events=ended + result.events) if ended else result
+
+    def _after_unusable(self, step_s: float) -> tuple[Event, ...]:
+        """Start afresh after a gap, and refuse times that never let two frames be compared."""
+        count = self._unusable_steps + 1
+        if count >= (MOST_GAPS if step_s else MOST_EQUAL_TIMES):
+            fault = f"are {step_s:g} s apart" if step_s > 0 else "have times that do not rise"
+            raise InputError(
+                f"{count} frames in a row {fault}, so none can be judged; give times in seconds, "
+                f"and a frame at least every {self._gap_s:g} s"
+            )
+        ended = self.interrupt("gap").events if step_s else ()
+        self._unusable_steps = count
+        return ended
 
     def _judge(self, time_s: float) -> Result:
         glancing = time_s - self._glanced_s >= GLANCE_S - 0.3 * self._period_s
@@ -149,6 +170,7 @@ class Pipeline:
         self.scene.forget()
         self.lookout.restart()
         self._due_s = self._glanced_s = -math.inf
+        self._unusable_steps = 0
         return self._stop_scoring("starting")
 
     def close_incidents(self) -> tuple[Event, ...]:

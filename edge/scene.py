@@ -103,7 +103,8 @@ class Scene:
             if time_s - self.time_s < REPEAT_S:
                 return False
             cells = self.flow.cells[: self._busy]
-            self.halted = ((cells > 4) & (cells < np.subtract(self.view.cells, 5))).all(axis=1).sum() >= 12
+            mid_view = ((cells > 4) & (cells < np.subtract(self.view.cells, 5))).all(axis=1)
+            self.halted = int(mid_view.sum()) >= 12
         self.now, self._next = picture, before
         self.time_s, self.interval_s = time_s, time_s - self.time_s
 

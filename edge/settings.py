@@ -12,7 +12,7 @@ LEAST_SENSITIVITY, MOST_SENSITIVITY = 0.25, 4.0
 
 @dataclass(frozen=True)
 class Settings:
-    """Polygons are (x, y) corners in fractions of the view, from its top left."""
+    """Areas are in fractions of the view, from its top left, in any form that the site file takes."""
 
     online: bool = True
     """Whether the weights go on learning."""

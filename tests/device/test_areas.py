@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from oddwatch.device.areas import parse_settings, read_mask
+from oddwatch.edge import Settings
 from oddwatch.edge.errors import InputError
 
 LEFT_BLACK = np.repeat(np.array([[0, 255]] * 7, np.uint8), 5, axis=1)
@@ -51,3 +52,19 @@ def test_a_bad_mask_is_refused(tmp_path):
     for name in "gone.png", "text.png", "black.png":
         with pytest.raises(InputError, match=name):
             read_mask(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "area", [((0, 0.5), (1, 1)), [0, 0.5, 1, 1], "0,0.5,1,1", np.array([[0, 0.5], [1, 1]])]
+)
+def test_settings_take_every_form_that_the_site_file_takes(area):
+    settings = Settings(zones={"gate": area}, ignore=[area])
+    assert settings.ignore == (settings.zones["gate"],) == (((0, 0.5), (1, 0.5), (1, 1), (0, 1)),)
+
+
+@pytest.mark.parametrize(
+    "area", [None, 3, [], [(0, 0)], [(0, 0, 1), (1, 1, 0)], [(0, 0), (1,)], [0, 0, 0, 1]]
+)
+def test_settings_name_a_bad_zone(area):
+    with pytest.raises(InputError, match="zone 'gate'"):
+        Settings(zones={"gate": area})

@@ -111,3 +111,21 @@ def test_bad_frames_are_refused(street_bundle, picture, time_s, cause):
 def test_a_model_without_a_view_is_refused():
     with pytest.raises(InputError, match="not trained on video"):
         Pipeline(Bundle())
+
+
+@pytest.mark.parametrize(
+    ("unit", "named"), [(1e3, "100 s apart"), (1e9, "s apart"), (0, "do not rise"), (-1, "do not rise")]
+)
+def test_times_that_are_not_seconds_are_refused(street_bundle, unit, named):
+    pipeline, picture = Pipeline(street_bundle), next(usual(1).frames()).luma
+    with pytest.raises(InputError, match=f"{named}.*times in seconds"):
+        for number in range(400):
+            pipeline.step(picture, number / 10 * unit)
+
+
+def test_a_camera_that_keeps_dropping_out_is_not_refused(street_bundle):
+    pipeline, picture = Pipeline(street_bundle), next(usual(1).frames()).luma
+    for number in range(30):
+        pipeline.step(picture, 100.0 * number)
+        pipeline.interrupt("the stream ended")
+    assert [pipeline.step(picture, number / 10).health for number in range(2)] == ["starting", "ok"]
