@@ -20,14 +20,18 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path` once it is on disk. On any error `path` is untouched."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` once it is on disk. On any error `path` is untouched.
+
+    It keeps the permissions of the file that it replaces. A new `private` one is for its owner alone.
+    """
     check_writable(path)
     target = path.resolve()
     draft = target.with_name(f".oddwatch-{secrets.token_hex(8)}.tmp")
     with _explained(path):
         try:
-            with draft.open("xb") as file:
+            draft.touch(0o600 if private else 0o666, exist_ok=False)
+            with draft.open("wb") as file:
                 if target.exists():
                     draft.chmod(target.stat().st_mode)
                 yield file
@@ -44,9 +48,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.close(folder)
 
 
-def write_whole(path: Path, content: bytes | memoryview) -> None:
+def write_whole(path: Path, content: bytes | memoryview, *, private: bool = False) -> None:
     """Make `content` the file at `path`, as `replacing` does."""
-    with replacing(path) as file:
+    with replacing(path, private=private) as file:
         file.write(content)
 
 

@@ -11,6 +11,7 @@ from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image, ImageDraw, ImageFont
 
 from oddwatch.device.batch.scan import Moment
+from oddwatch.device.frames.footage import ANNOTATED
 from oddwatch.device.frames.pictures import RED, to_rgb
 from oddwatch.device.frames.video import open_file
 from oddwatch.edge.errors import InputError
@@ -18,7 +19,6 @@ from oddwatch.edge.results import Event
 from oddwatch.export.atomic import replacing
 from oddwatch.export.report.page import clock
 
-_COMMENT = "Annotated by oddwatch"
 _LEAST_SIDE = 640
 """A smaller picture is enlarged, to make room for the text."""
 _TICK_S = Fraction(1, 90_000)
@@ -33,8 +33,8 @@ def annotating(path: Path) -> Iterator[Callable[[Moment], None]]:
     # `--annotate *.mp4`, with the name forgotten, must not replace a recording.
     if path.is_file() and path.stat().st_size and not _is_annotated(path):
         raise InputError(f"{path} exists and was not made by --annotate; give another name")
-    with replacing(path) as file, av.open(file, "w", format="mp4") as container:
-        container.metadata["comment"] = _COMMENT
+    with replacing(path, private=True) as file, av.open(file, "w", format="mp4") as container:
+        container.metadata["comment"] = ANNOTATED
         film = _Film(container)
         yield film.add
         film.finish()
@@ -43,7 +43,7 @@ def annotating(path: Path) -> Iterator[Callable[[Moment], None]]:
 def _is_annotated(path: Path) -> bool:
     try:
         with open_file(path) as container:
-            return container.metadata.get("comment") == _COMMENT
+            return container.metadata.get("comment") == ANNOTATED
     except av.FFmpegError:
         return False
 
@@ -73,7 +73,7 @@ class _Film:
             self._start = self._pts + self._interval
         pts = max(self._start + round((moment.frame.time_s - moment.offset_s) / _TICK_S), self._pts + 1)
         self._pts, self._interval = pts, pts - self._pts
-        frame = av.VideoFrame.from_image(picture).reformat(  # type: ignore[no-untyped-call]
+        frame = av.VideoFrame.from_image(picture).reformat(
             format="yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
         )
         frame.pts, frame.time_base = pts, _TICK_S

@@ -95,7 +95,7 @@ def scan(
             if table:
                 table.write(scanned.score_rows())
     if report and review:
-        write_whole(report, review.page())
+        write_whole(report, review.page(), private=True)
 
 
 def evaluate(
@@ -145,7 +145,7 @@ def evaluate(
         log.warning("The figures leave out the labels of %s, which could not be read.", ", ".join(lost))
     figures = evaluation.evaluate(recordings)
     if report and review:
-        write_whole(report, review.page(figures, recordings))
+        write_whole(report, review.page(figures, recordings), private=True)
     if as_json:
         print(json.dumps({"model": bundle.hash[:8], "clips": len(clips), **asdict(figures)}))
         return

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 IMAGE_FPS = 10.0
 """The rate given to numbered images, which state none."""
+ANNOTATED = "Annotated by oddwatch"
+"""The comment in a video that `--annotate` made."""
 
 _VIDEO = re.compile(
     r"\.(3gp|h?26[45]|asf|avi|dav|flv|hevc|m2ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mts|ogv|ts|webm|wmv|y4m)", re.I
@@ -284,6 +286,8 @@ def _open(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             ) from None
         raise InputError(f"{path} is not a video: give a recording such as an mp4 or mkv file.") from None
     with container:
+        if container.metadata.get("comment") == ANNOTATED:
+            raise InputError(f"{path} was made by --annotate and is drawn on: give the recording itself.")
         stream = video_stream(container)
         if stream is None:
             raise InputError(

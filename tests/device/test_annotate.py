@@ -1,3 +1,4 @@
+import os
 from itertools import islice
 from pathlib import Path
 
@@ -39,3 +40,9 @@ def test_an_interrupted_scan_leaves_no_file(street_bundle, street_clip, tmp_path
             if piece.first_frame > 1:
                 raise KeyboardInterrupt
     assert not list(tmp_path.iterdir())
+
+
+def test_what_shows_the_footage_is_private_and_is_not_taken_for_footage(oddwatch, street_model, street_clip):
+    oddwatch("scan", street_model, street_clip, "--annotate", "drawn.mp4", "--report", "page.html")
+    assert [os.stat(name).st_mode & 0o777 for name in ("drawn.mp4", "page.html")] == [0o600, 0o600]
+    assert "made by --annotate" in oddwatch("train", "drawn.mp4", "-o", "a.npz", fails=True)
