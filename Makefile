@@ -2,16 +2,38 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
 KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/tracks/test_elm.py \
 	tests/edge/tracks/test_paths.py tests/edge/training/test_dictionary.py::test_kernel_matches_the_literal_twin
 
-.PHONY: demo test test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture tools lock
+# The main job, and something that calls each library.
+OLDEST_TESTS := tests/test_main_job.py tests/export/test_parity.py tests/edge/training/test_elm.py \
+	$(addprefix tests/device/test_,$(addsuffix .py,annotate cluster config demo footage record signing stream))
+
+.PHONY: demo test test-oldest test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture tools lock
 
 demo: .venv/.demo
 	$(BIN)/oddwatch demo
 
 test: .venv/.dev tools
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-oldest: .tools/oldest/.done tools
+	.tools/oldest/bin/pytest $(OLDEST_TESTS) $(PYTEST_ARGS)
+
+.tools/oldest/.done: pyproject.toml | .venv/.dev .tools/python3.11
+	$(BIN)/uv venv --quiet --clear --python .tools/python3.11 $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable '.[cluster,demo]'
+	$(BIN)/uv pip install --quiet --python $(@D) --constraint requirements.lock hypothesis pytest pytest-xdist trustme
+	@touch $@
+
+# A link to that version of Python: the one on PATH, or else conda-forge's.
+.tools/python3.%: | tools
+	@mkdir -p .tools
+	@found=$$(python3.$* -c 'import ensurepip, sys; print(sys.executable)' 2>/dev/null) || { \
+		found="$(CURDIR)/.tools/conda-3.$*/bin/python"; \
+		$(CONDA) --prefix "$(CURDIR)/.tools/conda-3.$*" python=3.$*; \
+	} && ln -sf "$$found" $@
 
 test-cpus: test-avx2 test-sse2
 
@@ -32,7 +54,7 @@ test-homeassistant: .venv/.dev tools .tools/homeassistant/.done
 	$(BIN)/python -m tests.homeassistant .tools/homeassistant/bin/python
 
 .tools/homeassistant/.done: tests/homeassistant/requirements.txt | .venv/.dev tools
-	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge python=3.14
+	$(CONDA) --prefix "$(CURDIR)/$(@D)" python=3.14
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirements $<
 	@touch $@
 
@@ -50,8 +72,7 @@ bench reproduce soak: .venv/.dev tools
 # The tests also find these servers on PATH, and say so when they are missing.
 tools:
 	@if command -v micromamba >/dev/null && ! [ -x .tools/bin/mediamtx -a -x .tools/bin/mosquitto_passwd ]; then \
-		micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
-			mosquitto mediamtx; \
+		$(CONDA) --prefix "$(CURDIR)/.tools" mosquitto mediamtx; \
 	fi
 
 # For the tests of the reports, on Debian. It needs root.

@@ -1,6 +1,7 @@
 """The manual's examples, taken from its pages and run as a reader would run them."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import jsonschema
 import pytest
@@ -106,6 +108,8 @@ class Reader:
 
     def _command(self, words):
         match words:
+            case ["read", "-rs", name, "&&", "export", exported] if name == exported == "ODDWATCH_SOURCE":
+                self.stack.enter_context(mock.patch.dict(os.environ, {name: os.environ["YARD_URL"]}))
             case ["oddwatch", "run", *_]:
                 self._start([sys.executable, "-m", "oddwatch.device.cli", *words[1:]])
                 self._await(lambda: "ok" in self.subscriber.payloads("health"))
