@@ -6,10 +6,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from oddwatch.device.delivery.mqtt import Broker, Publisher
 from oddwatch.device.fleet.signing import TrustedKeys
+from oddwatch.device.frames.certificates import pin_folder
 from oddwatch.device.frames.stream import Arrival, LiveStream
 from oddwatch.device.live.config import Site
 from oddwatch.device.live.plans import Plan, plan_cameras, site_broker
@@ -31,7 +33,8 @@ class TrialResult(NamedTuple):
 
 def try_site(site: Site) -> dict[str, TrialResult]:
     """Try everything at once. A service that is running is not disturbed."""
-    trials = {f"Camera {plan.name}": partial(_try_camera, plan) for plan in plan_cameras(site)}
+    pins = pin_folder(site.state)
+    trials = {f"Camera {plan.name}": partial(_try_camera, plan, pins) for plan in plan_cameras(site)}
     TrustedKeys(site.trusted_keys)
     if broker := site_broker(site):
         trials["Broker"] = partial(_try_broker, broker, device_name(site))
@@ -46,16 +49,17 @@ def _outcome(trial: Callable[[], str]) -> TrialResult:
         return TrialResult(False, f"FAILED. {error}")
 
 
-def _try_camera(plan: Plan) -> str:
-    height, width = _first_frame(plan).luma.shape
+def _try_camera(plan: Plan, pins: Path) -> str:
+    height, width = _first_frame(plan, pins).luma.shape
     return f"{width}x{height}, model {plan.bundle.hash[:8]}"
 
 
-def _first_frame(plan: Plan) -> Frame:
+def _first_frame(plan: Plan, pins: Path) -> Frame:
     if isinstance(plan.source, list):
         return next(plan.source[0].frames())
     deadline = time.monotonic() + WAIT_S
-    with closing(LiveStream(plan.source, give_up_s=0).play(lambda: time.monotonic() > deadline)) as items:
+    stream = LiveStream(plan.source, give_up_s=0, pins=pins)
+    with closing(stream.play(lambda: time.monotonic() > deadline)) as items:
         for item in items:
             if isinstance(item, Arrival):
                 return item.frame

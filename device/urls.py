@@ -8,6 +8,9 @@ from urllib.parse import quote, unquote
 
 from oddwatch.edge.errors import InputError
 
+Login = tuple[str | None, str | None]
+"""A user and password."""
+
 _ADDRESS = re.compile(
     r"(?P<host>\[[0-9a-fA-F:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)(?::(?P<port>[0-9]{1,5}))?(?P<tail>[/?].*)?"
 )
@@ -33,7 +36,7 @@ class Url:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return host if self.port is None else f"{host}:{self.port}"
 
-    def logins(self) -> list[tuple[str | None, str | None]]:
+    def logins(self) -> list[Login]:
         """User and password as typed and then, if that differs, with percent escapes undone."""
         typed = self.user, self.password
         unescaped = self.user and unquote(self.user), self.password and unquote(self.password)
@@ -41,15 +44,25 @@ class Url:
 
     def with_secrets(self) -> list[str]:
         """The whole URL for each of `logins`, escaped so that the server gets that login exactly."""
-        urls = []
-        for user, password in self.logins():
-            login = "" if user is None else f"{_escaped(user)}:{_escaped(password or '')}@"
-            urls.append(f"{self.scheme}://{login}{self._address}{self.tail}")
-        return urls
+        return [
+            f"{self.scheme}://{escaped_login(login)}{self._address}{self.tail}" for login in self.logins()
+        ]
+
+    def password_fields(self) -> list[str]:
+        """Each "password=..." or the like in the path and query, with percent escapes undone."""
+        return [
+            unquote(field) for field in re.findall(r"(?i)(?:pass(?:word|wd)?|pwd?|pas)=[^&/;?]+", self.tail)
+        ]
 
     def fingerprint(self) -> str:
         """Tells URLs apart, yet is too short to confirm a guess at a password."""
         return hashlib.sha256(self.with_secrets()[0].encode()).hexdigest()[:4]
+
+
+def escaped_login(login: Login) -> str:
+    """What goes between "://" and the host."""
+    user, password = login
+    return "" if user is None else f"{_escaped(user)}:{_escaped(password or '')}@"
 
 
 def looks_like_url(text: str) -> bool:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import av
 
+from oddwatch.device.frames.private import make_private_folder
 from oddwatch.device.frames.remux import Cutter, Piece, Remuxer
 from oddwatch.device.frames.sources import Source
 from oddwatch.device.frames.stream import LiveStream, Outage
@@ -77,7 +78,7 @@ class _Segments:
         path, numbers = self._folder / f"{stem}{suffix}", itertools.count(2)
         while True:
             with suppress(FileExistsError):
-                path.touch(exist_ok=False)
+                path.touch(0o600, exist_ok=False)
                 return path
             path = self._folder / f"{stem}_{next(numbers)}{suffix}"
 
@@ -129,7 +130,7 @@ def record(
 
 def _prepare(folder: Path, keep_free_bytes: float) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
     except OSError as error:
         raise InputError(f"Cannot make the folder {folder} ({error.strerror}): give another.") from None
     if not os.access(folder, os.W_OK | os.X_OK):

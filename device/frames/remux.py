@@ -22,6 +22,7 @@ class Track:
     """How one connection's video is coded. Unlike `stream`, it can be used after the connection closes."""
 
     def __init__(self, stream: Stream) -> None:
+        assert stream.codec_context is not None  # It has been decoded.
         self.codec = stream.codec_context.codec.canonical_name
         self.form, self.suffix = ("mp4", ".mp4") if self.codec in ("h264", "hevc") else ("matroska", ".mkv")
         self._holder = av.open(io.BytesIO(), "w", format="null")
@@ -48,6 +49,7 @@ class Cutter:
         """Call it before the next frame is decoded, while the source is still open."""
         pieces = []
         for packet in frame.packets:
+            assert packet.stream is not None
             if self._current is None or self._current[0] is not packet.stream:
                 self._current = packet.stream, Track(packet.stream)
             # Counting from the frame's time carries over its repairs to a clock that is missing or restarts.

@@ -13,6 +13,8 @@ from typing import NamedTuple
 import av
 from av.container import InputContainer
 
+from oddwatch.device.frames.certificates import Certificates, pin_folder
+from oddwatch.device.frames.relay import Relay
 from oddwatch.device.frames.video import Decoded, decode, open_input, video_stream
 from oddwatch.device.urls import Url
 from oddwatch.edge.errors import InputError
@@ -31,15 +33,17 @@ _QUEUE_FRAMES = 8
 _IDLE_S = 0.5
 _MAX_LAG_S = 1.0
 _MAX_RETRY_S = 5.0
-# FFmpeg would otherwise study a stream for seconds. Audio is declined, as it would hide stalled video.
-_NETWORK_OPTIONS = {
+# FFmpeg would otherwise study a stream for seconds.
+_QUICK_START = {"probesize": "32768", "analyzeduration": "100000"}
+# Neither list has TLS, which is the relay's job. Audio is declined, as it would hide stalled video.
+_RTSP = {
+    **_QUICK_START,
+    "protocol_whitelist": "rtsp,tcp",
     "rtsp_transport": "tcp",
     "allowed_media_types": "video",
-    "probesize": "32768",
-    "analyzeduration": "100000",
-    # Most cameras sign their own certificates, which a check would refuse.
-    "tls_verify": "0",
 }
+# A proxy that is no URL overrides the environment's, and is not used. An empty one would not reach HLS.
+_HTTP = {**_QUICK_START, "protocol_whitelist": "http,tcp,crypto,data", "http_proxy": "none"}
 # These carry no timestamps, and FFmpeg would make some up at 25 frames a second.
 _UNTIMED = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}
 _REFUSED = (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError)
@@ -58,6 +62,8 @@ class Outage(NamedTuple):
     reason: str
     refused: bool = False
     """The camera turned down the login."""
+    distrust: str | None = None
+    """Why the camera was not sent its password, and the remedy."""
 
 
 class LiveStream:
@@ -65,6 +71,7 @@ class LiveStream:
 
     A source that gives no frame for `stall_s` is out. Attempts to reopen it start `retry_s` apart. One that
     never answers within `give_up_s` is taken to be wrongly addressed, and raises InputError.
+    `pins` is the folder of pinned certificates, by default `pin_folder()`.
     """
 
     def __init__(
@@ -75,6 +82,7 @@ class LiveStream:
         stall_s: float = 5.0,
         retry_s: float = 0.5,
         tap: Tap | None = None,
+        pins: Path | None = None,
     ) -> None:
         self.frames = 0
         """Frames decoded, over all connections."""
@@ -84,7 +92,8 @@ class LiveStream:
         """Frames that were decoded but not handed on, because the consumer was too slow."""
         self._source = source
         self._tap = tap
-        self._targets = source.with_secrets() if isinstance(source, Url) else [str(source)]
+        self._logins = source.logins() if isinstance(source, Url) else []
+        self._certificates = Certificates(pins or pin_folder())
         self._give_up_s = give_up_s
         self._stall_s = stall_s
         self._retry_s = retry_s
@@ -98,7 +107,7 @@ class LiveStream:
         reader.start()
         give_up_at = time.monotonic() + self._give_up_s
         last_frame_at = math.inf
-        out = False
+        out, distrust = False, None
         try:
             while not stopped():
                 try:
@@ -112,11 +121,15 @@ class LiveStream:
                 if isinstance(item, Arrival):
                     if out:
                         log.info("Receiving video from %s.", self._source)
-                    out, last_frame_at = False, time.monotonic()
+                    out, distrust, last_frame_at = False, None, time.monotonic()
                     self.lag_s = last_frame_at - decoded_at
                     yield item
                     continue
                 self._check_address(item, give_up_at)
+                # A camera that is reset goes out first, and only then comes back with a new certificate.
+                if item.distrust and item.distrust != distrust:
+                    distrust = item.distrust
+                    log.error("%s", distrust)
                 if not out and (self._answered or math.isinf(give_up_at)):
                     log.warning("No video from %s (%s); trying again.", self._source, item.reason)
                     out, last_frame_at = True, math.inf
@@ -131,6 +144,8 @@ class LiveStream:
     def _check_address(self, outage: Outage, give_up_at: float) -> None:
         if self._answered or math.isinf(give_up_at):
             return
+        if outage.distrust:
+            raise InputError(outage.distrust)
         if outage.refused:
             raise InputError(f"{self._source} refused the login: check the user and password.")
         if time.monotonic() >= give_up_at:
@@ -153,8 +168,29 @@ class LiveStream:
             self._put(error)
 
     def _read_connection(self) -> Outage:
+        if isinstance(self._source, Path):
+            return self._read_input(str(self._source), {}, form="v4l2")
+        outage = self._read_camera(self._source)
+        if outage.refused and len(self._logins) > 1:
+            # The login that works stays first: cameras lock an account that keeps failing.
+            self._logins.reverse()
+            return self._read_camera(self._source)
+        return outage
+
+    def _read_camera(self, camera: Url) -> Outage:
+        if camera.scheme == "rtsp" and camera.user is None and not camera.password_fields():
+            # With no certificate to check and no password to guard, the relay's work is saved.
+            return self._read_input(camera.with_secrets()[0], _RTSP)
+        options = _RTSP if camera.scheme.startswith("rtsp") else _HTTP
+        with Relay(camera, self._logins[0], self._certificates, self._stall_s) as relay:
+            outage = self._read_input(relay.url, {**options, "user_agent": relay.user_agent})
+            if relay.refusal:
+                return Outage("the connection is not trusted", distrust=str(relay.refusal))
+            return Outage(relay.failure) if relay.failure else outage
+
+    def _read_input(self, target: str, options: dict[str, str], form: str | None = None) -> Outage:
         try:
-            with self._open() as container:
+            with open_input(target, options, form=form, timeout_s=self._stall_s) as container:
                 return self._read_frames(container)
         except _REFUSED:
             return Outage("the login was refused", refused=True)
@@ -164,16 +200,6 @@ class LiveStream:
             return Outage("no answer, or one that is not video")
         except av.FFmpegError as error:
             return Outage(str(error.strerror))
-
-    def _open(self) -> InputContainer:
-        if isinstance(self._source, Path):
-            return open_input(self._targets[0], {}, form="v4l2", timeout_s=self._stall_s)
-        if len(self._targets) > 1:
-            with suppress(*_REFUSED):
-                return open_input(self._targets[0], _NETWORK_OPTIONS, timeout_s=self._stall_s)
-            # The login that works stays first: cameras lock an account that keeps failing.
-            self._targets.reverse()
-        return open_input(self._targets[0], _NETWORK_OPTIONS, timeout_s=self._stall_s)
 
     def _read_frames(self, container: InputContainer) -> Outage:
         stream = video_stream(container)

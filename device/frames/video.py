@@ -58,7 +58,10 @@ def open_input(
     target: str, options: Mapping[str, str], *, form: str | None = None, timeout_s: float | None = None
 ) -> InputContainer:
     """Open a URL or device. PyAV's errors quote `target` whole, so show only their `strerror`."""
-    return av.open(target, "r", format=form, container_options=dict(options), timeout=timeout_s, **_ANY_TAGS)
+    container: InputContainer = av.open(
+        target, "r", format=form, container_options=dict(options), timeout=timeout_s, **_ANY_TAGS
+    )
+    return container
 
 
 def open_file(path: Path) -> InputContainer:

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import subprocess
@@ -98,3 +99,13 @@ def test_recording_stops_before_the_disk_fills(mediamtx, video, tmp_path, monkey
 )
 def test_bad_options_are_refused(oddwatch, video, options, cause):
     assert cause in oddwatch("record", video, *options.split(), fails=True)
+
+
+def test_only_the_owner_can_read_recordings(video, tmp_path):
+    folder, mask = tmp_path / "recordings" / "yard", os.umask(0)
+    try:
+        record(parse_source(str(video)), folder, 60, keep_free_bytes=1)
+    finally:
+        os.umask(mask)
+    modes = [path.stat().st_mode & 0o777 for path in (folder.parent, folder, *folder.iterdir())]
+    assert modes == [0o700, 0o700, 0o600]
