@@ -110,6 +110,7 @@ class Mosquitto(Server):
         client_certificates=False,
         max_packet=None,
         persistence=False,
+        max_qos=2,
         settings=(),
     ):
         super().__init__(folder)
@@ -133,7 +134,9 @@ class Mosquitto(Server):
             lines += [f"listener {port} 127.0.0.1", f"cafile {tls.ca}", f"certfile {tls.server}"]
             lines += [f"keyfile {tls.server}", f"require_certificate {str(client_certificates).lower()}"]
         # Listeners open in order, and `start` waits for this one.
-        (folder / "conf").write_text("\n".join([*lines, f"listener {self.port} 127.0.0.1", ""]))
+        (folder / "conf").write_text(
+            "\n".join([*lines, f"listener {self.port} 127.0.0.1", f"max_qos {max_qos}", ""])
+        )
         self.command = [find_tool("mosquitto"), "-c", "conf"]
 
     def set_acl(self, acl):

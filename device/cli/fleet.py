@@ -37,6 +37,9 @@ def deploy(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="Give up on a device that is silent for this long.")
     ] = 20.0,
+    client_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="The MQTT client id, which must not be a device's.")
+    ] = None,
     ca_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The authority that signed the broker's certificate.")
     ] = None,
@@ -57,7 +60,7 @@ def deploy(
     check_name(camera, "camera")
     broker = parse_broker(mqtt, ca_file=ca_file, cert_file=cert_file, key_file=key_file)
     sign, parcel = read_signer(key), read_parcel(model)
-    publisher = Publisher(broker, None, None)
+    publisher = Publisher(broker, None, client_id=client_id)
     publisher.start(must_connect=True)
     confirmed = 0
     try:

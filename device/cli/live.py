@@ -7,6 +7,7 @@ import typer
 
 from oddwatch.device.cli.arguments import AlertOn, Backend, Ignore, Zones
 from oddwatch.device.cli.console import progress_bar, sparing_logs
+from oddwatch.device.signals import exit_on_stop_signal
 from oddwatch.edge.errors import InputError
 
 
@@ -43,6 +44,9 @@ def run(
             help="mqtt://USER:PASSWORD@HOST:PORT. Without it, events are printed.",
         ),
     ] = None,
+    client_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="The MQTT client id. By default, a random one.")
+    ] = None,
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default, the host name and a stored suffix.")
     ] = None,
@@ -62,6 +66,7 @@ def run(
 
     Example: oddwatch run yard.npz rtsp://camera/substream --mqtt mqtt://broker
     """
+    context.with_resource(exit_on_stop_signal())
     if config is not None:
         _run_site(config, _typed(context), {"backend": backend, "state": state})
         return
@@ -79,6 +84,7 @@ def run(
             device=device,
             camera=camera,
             mqtt=mqtt,
+            client_id=client_id,
             state=state,
             settings=settings,
             backend=backend,

@@ -8,6 +8,7 @@ from oddwatch.device.urls import Url, parse_url
 from oddwatch.edge.errors import InputError
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+_MAX_CLIENT_ID_BYTES = 65535
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Broker:
             raise InputError(
                 f"Cannot use ca_file {self.ca_file} ({error.strerror}): give a file of PEM certificates."
             ) from None
+        if self.ca_file is not None:
+            # From Python 3.13 the default also demands extensions that home-made authorities lack, such as
+            # those of mosquitto-tls(7). The chain, the dates and the host name are checked without it.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if self.cert_file is not None:
             try:
                 # Without a passphrase, OpenSSL would ask for one at the terminal.
@@ -69,6 +74,15 @@ class Broker:
                     f"({error.strerror}): give a PEM certificate and its key, with no passphrase."
                 ) from None
         return context
+
+
+def check_client_id(text: str) -> str:
+    """Return `text` if MQTT can carry it as a client id."""
+    if not (text.isprintable() and 0 < len(text.encode()) <= _MAX_CLIENT_ID_BYTES):
+        raise InputError(
+            f"The client id {text[:60]!r} cannot be used: give 1 to {_MAX_CLIENT_ID_BYTES} bytes of text."
+        )
+    return text
 
 
 def parse_broker(

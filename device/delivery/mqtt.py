@@ -1,4 +1,4 @@
-"""A device's link to its broker: everything at QoS 1, in order, across lost connections."""
+"""A device's link to its broker: everything at QoS 1 if it has that, in order, across lost connections."""
 
 import logging
 import queue
@@ -8,10 +8,21 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from oddwatch.device.delivery.broker import Broker, parse_broker
+from oddwatch.device.delivery.broker import Broker, check_client_id, parse_broker
+from oddwatch.device.delivery.failures import ConnectError, LoginError
 from oddwatch.device.delivery.handlers import Handler, Handlers
-from oddwatch.device.delivery.link import Closed, ConnectError, Heard, Incoming, Link, LoginError, connect
+from oddwatch.device.delivery.link import (
+    ALL_FEATURES,
+    Closed,
+    Features,
+    Heard,
+    Identity,
+    Incoming,
+    Link,
+    connect,
+)
 from oddwatch.device.delivery.outbox import Outbox, as_bytes
+from oddwatch.device.delivery.roll_call import Response, RollCall
 from oddwatch.device.delivery.sender import Item, Refusals, Sender
 from oddwatch.device.delivery.trials import Trials
 from oddwatch.edge.errors import InputError
@@ -19,6 +30,9 @@ from oddwatch.edge.errors import InputError
 __all__ = ["Broker", "Handler", "Publisher", "parse_broker"]
 
 log = logging.getLogger(__name__)
+
+REPEAT_S = 60.0
+"""How often the retained values are sent to a broker that does not retain them."""
 
 _RETRY_S = 0.1, 5.0
 _TICK_S = 1.0
@@ -32,17 +46,27 @@ class Publisher:
     Each connection makes the subscriptions, then sends the backlog, the retained values, and last `online` on
     `status_topic`, whose will is `offline`. So `retain` the first values before `start`, and no value left by
     an earlier run shows as current. With no `status_topic` it is a plain client.
+
+    A `client_id` is used as it is, and then no second connection is made: the broker may allow no other id.
     """
 
-    def __init__(self, broker: Broker, status_topic: str | None, outbox: Outbox | None = None) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        status_topic: str | None,
+        outbox: Outbox | None = None,
+        *,
+        client_id: str | None = None,
+    ) -> None:
         self._broker = broker
         self._status_topic = status_topic
         self._outbox = Outbox(None) if outbox is None else outbox
         self._refusals = Refusals(self._outbox)
         self._trials = Trials(broker, self._refusals)
         self._handlers = Handlers()
-        # Processes that shared an id would throw each other off the broker.
-        self._identity = f"oddwatch{secrets.token_hex(7)}"
+        self._identity = Identity.of(None if client_id is None else check_client_id(client_id))
+        self._features = ALL_FEATURES
+        self._roll_call: RollCall | None = None
         self._inbox: queue.SimpleQueue[Heard | None] = queue.SimpleQueue()
         self._lock = threading.RLock()
         self._sender: Sender | None = None
@@ -68,7 +92,7 @@ class Publisher:
         except LoginError:
             raise InputError(
                 f"The broker at {self._broker} refused the login: check USER and PASSWORD in "
-                f"{self._broker.url.scheme}://USER:PASSWORD@HOST:PORT."
+                f"{self._broker.url.scheme}://USER:PASSWORD@HOST:PORT, and whether it wants a client id."
             ) from None
         except ConnectError as error:
             if must_connect:
@@ -103,7 +127,8 @@ class Publisher:
                 self._refusals.note(item, f"{item.size} bytes are over its size limit")
                 return False
             untried = item.size > max(_SURE_BYTES, sender.largest, self._trials.largest)
-            if not sender.link.reports_refusals and (untried or self._trials.holds(topic)):
+            has_spare = not (sender.link.reports_refusals or self._identity.exact)
+            if has_spare and (untried or self._trials.holds(topic)):
                 return self._trials.add(item)
             self._add(item)
             return True
@@ -163,11 +188,53 @@ class Publisher:
         with self._lock:
             self._sender = Sender(link, self._refusals)
             self._parted = False
-            for topic in *self._handlers.topics(), *filter(None, [self._status_topic]):
+            for topic in self._handlers.topics():
                 self._add(Item(topic))
+            if self._status_topic is not None:
+                self._note_features(link.features)
+                self._roll_call = RollCall(self._status_topic, self._retained)
+                for topic in self._roll_call.subscriptions():
+                    self._add(Item(topic))
+                if not link.features.retain:
+                    for topic in self._known_others():
+                        self._add(Item(topic, b"offline", retain=True))
             self._outbox.on_put = lambda: self._inbox.put(None)
             self._sender.collect()
             self.resend()
+
+    def _note_features(self, features: Features) -> None:
+        if features.qos < self._features.qos:
+            log.warning(
+                "The broker at %s has no QoS 1. Each event is kept until it has come back from the broker, "
+                "but a subscriber that is away misses it. In Mosquitto, remove max_qos.",
+                self._broker,
+            )
+        if features.retain < self._features.retain:
+            log.warning(
+                "The broker at %s retains no messages, so a new subscriber waits up to %g s for the state. "
+                "In Mosquitto, remove retain_available.",
+                *(self._broker, REPEAT_S),
+            )
+        self._features = self._trials.features = features
+
+    def _known_others(self) -> list[str]:
+        """Store and return the health topics of other processes, for a broker that does not retain them."""
+        key = f"#others/{self._status_topic}"
+        topics = {*(self._outbox.recall(key) or "").splitlines()}
+        topics.update(self._roll_call.others() if self._roll_call else ())
+        others = sorted(topics - self._retained.keys())
+        self._outbox.remember({key: "\n".join(others) or None})
+        return others
+
+    def _respond(self, sender: Sender, response: Response) -> None:
+        if self._parted or self._status_topic is None:
+            return
+        for topic in response.absent:
+            sender.add_first(Item(topic, b"offline", retain=True))
+        if response.online and not sender.holds(self._status_topic):
+            self._say(b"online")
+        for topic in response.present:
+            self._add(Item(topic, self._retained[topic], retain=True))
 
     def _add(self, item: Item) -> None:
         with self._lock:
@@ -188,7 +255,10 @@ class Publisher:
                 began = time.monotonic()
                 if self._serve(sender):
                     return
-                log.warning("Lost the broker at %s; keeping events until it is back.", self._broker)
+                hint = (
+                    " If this repeats, check that no other client has this client id." * self._identity.exact
+                )
+                log.warning("Lost the broker at %s; keeping events until it is back.%s", self._broker, hint)
                 if sender.largest or time.monotonic() > began + _RETRY_S[1]:
                     retry_s = _RETRY_S[0]
             if (self._finishing and self._status_topic is None and not self._outbox.backlog) or (
@@ -203,25 +273,38 @@ class Publisher:
                 last_cause = ""
             except (ConnectError, InputError) as error:
                 if str(error) != last_cause:
-                    log.warning("Cannot reach the broker at %s (%s); trying again.", self._broker, error)
+                    hint = f" If this lasts, {error.remedy}." if isinstance(error, ConnectError) else ""
+                    log.warning(
+                        "Cannot reach the broker at %s (%s); trying again.%s", self._broker, error, hint
+                    )
                 last_cause = str(error)
         if self._sender is not None:
             self._serve(self._sender)
 
     def _serve(self, sender: Sender) -> bool:
         """Drive one connection for as long as it lasts. Return whether the work is over."""
-        tick_at = 0.0
+        tick_at, repeat_at = 0.0, time.monotonic() + REPEAT_S
         try:
             while not self._abandoned.is_set():
                 if time.monotonic() >= tick_at:
                     tick_at = time.monotonic() + _TICK_S
                     self._outbox.flush()
-                    self._trials.retry_if_due()
+                    if not self._identity.exact:
+                        self._trials.retry_if_due()
                     with self._lock:
                         if not sender.check():
                             return False
+                        if self._roll_call is not None:
+                            self._respond(sender, self._roll_call.overdue())
+                        if not self._features.retain:
+                            self._known_others()
+                            if tick_at > repeat_at:
+                                repeat_at = tick_at + REPEAT_S
+                                self.resend()
                 with self._lock:
                     sender.collect()
+                    if self._identity.exact and not self._parted:
+                        self._trials.retry_on(sender)
                     sender.send()
                     if self._finishing and sender.idle and not self._trials.busy:
                         if self._parted or self._status_topic is None:
@@ -251,7 +334,6 @@ class Publisher:
             sender.hear(heard)
             if isinstance(heard, Incoming):
                 self._handlers.deliver(heard.topic, heard.payload, heard.retained)
-                # The will of a connection that died unnoticed, as in a power cut, can come after `online`.
-                if (heard.topic, heard.payload, heard.retained) == (self._status_topic, b"offline", False):
-                    self._say(b"online")
+                if self._roll_call is not None:
+                    self._respond(sender, self._roll_call.hear(heard))
             return True

@@ -180,7 +180,7 @@ class Outbox:
     def _load(self, path: Path) -> None:
         existed = False
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             existed = path.exists() and path.stat().st_size > 0
             try:
                 self._file = OutboxFile(path)

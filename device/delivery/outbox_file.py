@@ -3,6 +3,7 @@
 import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +53,9 @@ class OutboxFile:
     """An open file, which no other process can use meanwhile."""
 
     def __init__(self, path: Path) -> None:
+        # SQLite gives its log the file's mode. Opening a file that exists would drop this process's lock.
+        with suppress(FileExistsError):
+            path.touch(0o600, exist_ok=False)
         self._db = sqlite3.connect(path, timeout=0, check_same_thread=False)
         try:
             # An exclusive log needs no shared-memory file, so it can be opened on a full disk.

@@ -90,9 +90,9 @@ class Refusals:
 class Sender:
     """Sends items in order on `link`. One thread drives it.
 
-    MQTT 3.1.1 acknowledges a message that it refuses. There a stored message counts as delivered only when it
-    has also come back on a subscription to its own topic. No other topic could prove that this one is
-    writable, and no test message reaches consumers.
+    MQTT 3.1.1 acknowledges a message that it refuses, and QoS 0 reports nothing. There a stored message
+    counts as delivered only when it has also come back on a subscription to its own topic. No other topic
+    could prove that this one is writable, and no test message reaches consumers.
     """
 
     def __init__(self, link: Link, refusals: Refusals) -> None:
@@ -128,6 +128,14 @@ class Sender:
                 return
             self._retained[item.topic] = item
         self._queue.append(item)
+
+    def add_first(self, item: Item) -> None:
+        """Queue `item` ahead of all that is waiting."""
+        self._queue.appendleft(item)
+
+    def holds(self, topic: str) -> bool:
+        """Whether a retained value for `topic` is waiting."""
+        return topic in self._retained
 
     def send(self) -> None:
         """Send as much as the broker's window allows."""
@@ -201,7 +209,7 @@ class Sender:
                 self._unproved.setdefault(item.key, deque()).append(item)
 
     def _needs_echo(self, item: Item) -> bool:
-        return item.entry is not None and not self.link.reports_refusals
+        return item.entry is not None and not (self.link.reports_refusals and self.link.features.qos)
 
     def _goes_alone(self, item: Item) -> bool:
         """A subscription must stand before what follows it, and a suspect must have nobody else to blame."""

@@ -2,14 +2,14 @@
 
 import math
 import queue
-import secrets
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
 from oddwatch.device.delivery.broker import Broker
-from oddwatch.device.delivery.link import Closed, ConnectError, Heard, connect
+from oddwatch.device.delivery.failures import ConnectError
+from oddwatch.device.delivery.link import ALL_FEATURES, Closed, Heard, Identity, connect
 from oddwatch.device.delivery.sender import Item, Refusals, Sender
 from oddwatch.edge.errors import InputError
 
@@ -25,6 +25,9 @@ class Trials:
     def __init__(self, broker: Broker, refusals: Refusals) -> None:
         self.largest = 0
         """The largest payload that got through."""
+        self.features = ALL_FEATURES
+        """What the main connection found the broker to offer."""
+        self._aside_before = 0
         self._broker = broker
         self._refusals = refusals
         self._jobs: queue.Queue[Item | None] = queue.Queue()
@@ -58,6 +61,25 @@ class Trials:
             self._retry_at = time.monotonic() + RETRY_S
             if self._refusals.outbox.set_aside:
                 self._jobs.put(None)
+
+    def retry_on(self, sender: Sender) -> None:
+        """Retry on the main connection instead: a few when it is time, and all if one got through."""
+        outbox = self._refusals.outbox
+        if not sender.idle:
+            return
+        entries = []
+        if outbox.set_aside < self._aside_before:
+            entries = outbox.entries(aside=True)
+        elif time.monotonic() >= self._retry_at:
+            self._retry_at = time.monotonic() + RETRY_S
+            smallest: dict[str, int] = {}
+            for entry in outbox.entries(aside=True):
+                if len(entry.payload) < smallest.get(entry.topic, math.inf):
+                    smallest[entry.topic] = len(entry.payload)
+                    entries.append(entry)
+        self._aside_before = outbox.set_aside
+        for entry in entries:
+            sender.add(Item.of(entry))
 
     def start(self) -> None:
         """Start the thread."""
@@ -99,7 +121,7 @@ class Trials:
 
     def _try(self, item: Item) -> bool:
         if self._sender is None:
-            link = connect(self._broker, f"oddwatch{secrets.token_hex(7)}", None, self._heard.put)
+            link = connect(self._broker, Identity.of(None), None, self._heard.put, self.features)
             self._sender = Sender(link, _Quiet(self._refusals.outbox))
         sender = self._sender
         before = sender.refusals.count

@@ -10,6 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from oddwatch.device.fleet.deploy_messages import Piece, Token
+from oddwatch.device.owner_only import restrict
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.export.atomic import replacing, write_whole
@@ -80,8 +81,10 @@ class DeployedModel:
             configured=self._configured,
         )
         path = self._path(record.file)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        for folder in self._folder.parent, self._folder:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
         write_whole(path, content)
+        restrict(path)
         try:
             bundle = _load(path, piece.hash)
             with replacing(self._record) as file:
@@ -97,6 +100,7 @@ class DeployedModel:
         except Exception:
             path.unlink()
             raise
+        restrict(self._record)
         self._keep_only(path)
 
     def _path(self, name: str) -> Path:

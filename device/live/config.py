@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from oddwatch.device.areas import parse_settings
+from oddwatch.device.delivery.broker import check_client_id
 from oddwatch.device.live.state import check_name
 from oddwatch.device.urls import looks_like_url
 from oddwatch.edge.areas import Polygon
@@ -116,6 +117,7 @@ class MqttConfig(_Table):
     url: Secret
     user: Secret | None = None
     password: Secret | None = None
+    client_id: Annotated[str, AfterValidator(check_client_id)] | None = None
     ca_file: Place | None = None
     cert_file: Place | None = None
     key_file: Place | None = None

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
+from oddwatch.device.delivery.broker import check_client_id
 from oddwatch.device.delivery.mqtt import Broker, Publisher
 from oddwatch.device.fleet.rollout import Rollout
 from oddwatch.device.live import systemd
@@ -22,7 +23,15 @@ from oddwatch.device.live.homeassistant import CameraEntities, announce
 from oddwatch.device.live.media import Media
 from oddwatch.device.live.outlets import Lines, Outlet, Topics
 from oddwatch.device.live.plans import Plan, plan_cameras, site_broker
-from oddwatch.device.live.state import State, check_name, default_device, name_from, open_state, state_home
+from oddwatch.device.live.state import (
+    State,
+    check_name,
+    claim_cameras,
+    default_device,
+    name_from,
+    open_state,
+    state_home,
+)
 from oddwatch.device.messages import to_json
 from oddwatch.device.signals import on_stop_signal
 from oddwatch.edge import Pipeline, Settings
@@ -66,19 +75,26 @@ def run_camera(
     device: str | None = None,
     camera: str | None = None,
     mqtt: str | None = None,
+    client_id: str | None = None,
     state: Path | None = None,
     settings: Settings | None = None,
     backend: BackendName = "numba",
     home_assistant: bool = True,
 ) -> None:
     """Run a site of one camera, which is named after the model by default."""
+    if client_id is not None:
+        check_client_id(client_id)
+        if mqtt is None:
+            raise InputError("A client id needs a broker: give --mqtt too.")
     settings = settings or Settings()
     config = CameraConfig(model=model, source=SecretStr(source)).model_copy(update=vars(settings))
     site = Site(
         device=None if device is None else check_name(device, "device"),
         state=state,
         backend=backend,
-        mqtt=None if mqtt is None else MqttConfig(url=SecretStr(mqtt), home_assistant=home_assistant),
+        mqtt=None
+        if mqtt is None
+        else MqttConfig(url=SecretStr(mqtt), client_id=client_id, home_assistant=home_assistant),
         cameras={name_from(model.stem) if camera is None else check_name(camera, "camera"): config},
     )
     run_site(site, configured=False)
@@ -102,21 +118,26 @@ def run_site(site: Site, *, configured: bool = True) -> None:
         next(clips[0].frames())  # A file that cannot be read is reported before anything is announced.
     device, backend = device_name(site), choose_backend(site.backend)
 
-    with ExitStack() as stack:
+    with ExitStack() as signals, ExitStack() as stack:
         folder = site.state or state_home() / device / ("site" if configured else plans[0].name)
         state = stack.enter_context(open_state(folder))
         chores = _Chores()
-        stack.enter_context(on_stop_signal(chores.stop))
         cameras: list[Camera] = []
         if site.metrics_port:
             from oddwatch.device.live.metrics import serving
 
             stack.enter_context(serving(site.metrics_port, lambda: {c.plan.name: c.stats() for c in cameras}))
-        publisher = None if broker is None else Publisher(broker, f"oddwatch/{device}/status", state.outbox)
+        publisher = None
+        if broker and site.mqtt:
+            stack.enter_context(claim_cameras(str(broker), device, site.cameras))
+            status_topic = f"oddwatch/{device}/status"
+            publisher = Publisher(broker, status_topic, state.outbox, client_id=site.mqtt.client_id)
         rollout = Rollout(publisher, device, folder, site.trusted_keys)
         bundles = [_starting_model(plan, rollout) for plan in plans]
         for bundle in {bundle.hash: bundle for bundle in bundles}.values():
             warm_up(bundle, backend)  # Connecting says `online`, which must mean ready to score.
+        # Until here a signal need not wait for anything. From here it must, until the state is closed.
+        signals.enter_context(on_stop_signal(chores.stop))
         media = None
         if any(plan.config.save_snapshots or plan.config.save_clips for plan in plans):
             media = Media(site.media.folder or folder / "media", site.media.quota_mb)

@@ -1,21 +1,25 @@
 """Names, and what a device remembers between runs."""
 
 import fcntl
+import hashlib
 import json
 import os
 import re
 import secrets
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from oddwatch.device.delivery.outbox import Outbox
+from oddwatch.device.owner_only import restrict
 from oddwatch.edge.errors import InputError
 
 _MAX_NAME = 60
+_STORED = "lock", "device-suffix", "outbox.db*", "deployed"
+"""What oddwatch keeps in a state folder, apart from `media`, which looks after its own modes."""
 
 
 class State:
@@ -46,7 +50,7 @@ def open_state(folder: Path) -> Iterator[State]:
     """Hold `folder`, which no other process can then use."""
     with ExitStack() as stack:
         with _usable(folder):
-            lock = stack.enter_context((folder / "lock").open("a"))
+            lock = stack.enter_context(open(folder / "lock", "a", opener=_open_private))
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -55,6 +59,27 @@ def open_state(folder: Path) -> Iterator[State]:
                 ) from None
             outbox = stack.enter_context(Outbox(folder / "outbox.db"))
         yield State(folder, outbox)
+
+
+@contextmanager
+def claim_cameras(broker: str, device: str, cameras: Iterable[str]) -> Iterator[None]:
+    """Refuse a camera whose topics another of this user's processes has: one would hide the other's death."""
+    with ExitStack() as stack:
+        # With a state folder of its own, a process may have no home to write in, nor any neighbour.
+        with suppress(OSError):
+            state_home().mkdir(0o700, parents=True, exist_ok=True)
+            claims = stack.enter_context(open(state_home() / "#cameras", "a", opener=_open_private))
+            for camera in cameras:
+                # Each name locks one byte, far past the end of this empty file.
+                digest = hashlib.sha256(json.dumps([broker, device, camera]).encode()).digest()
+                try:
+                    fcntl.lockf(claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int.from_bytes(digest[:7]))
+                except BlockingIOError:
+                    raise InputError(
+                        f"Another oddwatch already publishes oddwatch/{device}/{camera} at {broker}: "
+                        "stop it, or give one of the two cameras another name."
+                    ) from None
+        yield
 
 
 def state_home() -> Path:
@@ -93,10 +118,30 @@ def check_name(name: str, what: str) -> str:
     return name
 
 
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _make_private(folder: Path) -> None:
+    """Close what is stored to other users, and the folder too unless the owner keeps other things in it."""
+    stored = {path for pattern in _STORED for path in folder.glob(pattern)}
+    for path in *stored, *folder.glob("deployed/**/*"):
+        if not path.is_symlink():
+            restrict(path)
+    home = state_home()
+    if folder.is_relative_to(home):
+        for level in folder, *folder.parents:
+            if level.is_relative_to(home):
+                restrict(level)
+    elif set(folder.iterdir()) <= {*stored, folder / "media"}:
+        restrict(folder)
+
+
 @contextmanager
 def _usable(folder: Path) -> Iterator[None]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        _make_private(folder)
         yield
     except OSError as error:
         raise InputError(

@@ -29,8 +29,8 @@ def outbox(tmp_path):
 def started(outbox):
     publishers = []
 
-    def start(url, *, must_connect=True, status=STATUS, **options):
-        publishers.append(Publisher(parse_broker(url, **options), status, outbox))
+    def start(url, *, must_connect=True, status=STATUS, client_id=None, **options):
+        publishers.append(Publisher(parse_broker(url, **options), status, outbox, client_id=client_id))
         publishers[-1].start(must_connect=must_connect)
         return publishers[-1]
 
@@ -236,9 +236,9 @@ def test_certificates_and_host_names_are_checked(serve, started, tmp_path_factor
     url = serve(Mosquitto, tls=tls, client_certificates=True).url
     assert started(url, ca_file=tls.ca, cert_file=tls.client).connected
     for address, options, cause in [
-        (url, {"cert_file": tls.client}, "not trusted"),
-        (url, {"ca_file": other.ca, "cert_file": tls.client}, "not trusted"),
-        (serve(Mosquitto, tls=other).url, {"ca_file": other.ca}, "mismatch"),
+        (url, {"cert_file": tls.client}, "not trusted.*as ca_file"),
+        (url, {"ca_file": other.ca, "cert_file": tls.client}, "not trusted.*holds the authority"),
+        (serve(Mosquitto, tls=other).url, {"ca_file": other.ca}, "mismatch.*use the host name"),
         (url, {"ca_file": tls.ca}, "cert_file|certificate"),
         (url, {"ca_file": tls.ca.with_name("absent")}, "Cannot use ca_file"),
         (url, {"cert_file": tls.client, "key_file": other.client}, "Cannot use cert_file"),

@@ -1,6 +1,8 @@
 import json
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -89,3 +91,42 @@ def test_online_waits_for_the_kernels(street_model, mosquitto, tmp_path, monkeyp
 )
 def test_the_scarcer_resource_limits_the_cameras(load, cores, memory_mb, cameras):
     assert capacity(load, cores, memory_mb).startswith(f"about {cameras}:")
+
+
+# Like a long call into the compiler, this one lets other threads run, and does not return for a signal.
+STUCK = """
+import ctypes, sys
+from oddwatch.device.cli import main
+
+def stick(*_):
+    mutex, library = ctypes.create_string_buffer(128), ctypes.CDLL(None)
+    library.pthread_mutex_lock(mutex)
+    print("stuck", flush=True)
+    library.pthread_mutex_lock(mutex)
+
+if sys.argv[1] == "import":
+    sys.addaudithook(lambda event, details: event == "import" and details[0] == "numpy" and stick())
+else:
+    from oddwatch.device.live import service
+    service.warm_up = stick
+sys.exit(main(["run", *sys.argv[2:]]))
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("stage", ["import", "compile"])
+def test_a_signal_ends_the_start_at_once(street_model, street_clip, stage, number):
+    command = [sys.executable, "-c", STUCK, stage, street_model, street_clip]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            assert process.stdout.readline() == "stuck\n"
+            process.send_signal(number)
+            assert (process.wait(30), process.stdout.read()) == (0, "")
+        finally:
+            process.kill()
+
+
+def test_the_unit_loads_the_video_core_before_its_devices_are_resolved():
+    unit = (Path(__file__).parents[2] / "docs/deploy/oddwatch.service").read_text()
+    lines = unit.partition("[Service]")[0].splitlines()
+    assert {"Wants=modprobe@videodev.service", "After=modprobe@videodev.service"} <= set(lines)

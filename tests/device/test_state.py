@@ -1,6 +1,15 @@
+import os
+
 import pytest
 
-from oddwatch.device.live.state import check_name, default_device, name_from, open_state
+from oddwatch.device.live.state import (
+    check_name,
+    claim_cameras,
+    default_device,
+    name_from,
+    open_state,
+    state_home,
+)
 from oddwatch.edge.errors import InputError
 
 
@@ -39,3 +48,35 @@ def test_names_cannot_change_a_topic(name):
 
 def test_other_scripts_and_spaces_are_kept():
     assert check_name("задний двор", "camera") == "задний двор"
+
+
+@pytest.fixture
+def lax_umask():
+    earlier = os.umask(0)
+    yield
+    os.umask(earlier)
+
+
+def open_to_others(folder):
+    return {path.name for path in (folder, *folder.rglob("*")) if path.stat().st_mode & 0o077}
+
+
+def test_new_state_is_its_owner_s_alone(lax_umask):
+    folder = state_home() / default_device(state_home()) / "yard"
+    with open_state(folder) as state, claim_cameras("mqtt://broker", "pi", ["yard"]):
+        state.outbox.put("events", "1")
+        assert (folder / "outbox.db-wal").exists()
+        assert open_to_others(state_home()) == set()
+
+
+@pytest.mark.parametrize("other_things", [set(), {"notes.txt"}])
+def test_state_left_readable_is_closed_but_not_the_owner_s_other_things(tmp_path, lax_umask, other_things):
+    folder = tmp_path / "given"
+    (folder / "deployed/yard").mkdir(parents=True)
+    stored = "lock", "device-suffix", "outbox.db", "outbox.db.damaged-0a-wal", "deployed/yard/a.bundle"
+    for name in *stored, *other_things:
+        (folder / name).write_bytes(b"\0\xff" * 4096)
+    with open_state(folder) as state:
+        state.outbox.put("events", "1")
+        assert state.outbox.damaged_file.exists()
+        assert open_to_others(folder) == (other_things and {"given", *other_things})
