@@ -16,6 +16,8 @@ from oddwatch.kernels.paths import FEATURES
 TRUST = 0.5
 """The share of a path's distance from normal that is forgiven when the ELM calls it wholly normal."""
 _SWERVE = 0.35  # Radians off the overall heading.
+_LEAST_LEVEL = 0.05
+_LEAST_PIXELS = 1.5  # A window that differs from normal by less shows only the tracker's jitter.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,11 @@ class TrackModel:
             given, taken = [*given, len(self.isomap.origin) + 1], [self.isomap.landmarks.shape[1], *taken]
         if given != taken or not self.elm.usual:
             raise ValueError("the parts of the trajectory model do not fit each other")
+
+    @property
+    def least_level(self) -> float:
+        """The raw score under which no threshold is set, however alike the tracks were."""
+        return max(_LEAST_LEVEL, _LEAST_PIXELS * float(self.elm.scale[0]) if self.window_s else 0)
 
     def features(self, tracks: Tracks) -> Doubles:
         """Return (n, FEATURES) for each track, or for its latest window. NaN marks one that is too short."""

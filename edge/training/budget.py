@@ -45,7 +45,7 @@ def within_budget(bundle: Bundle) -> Bundle:
     if change:
         change = replace(change, alarm=reset(change.alarm, _LEAST_CHANGE))
     if tracks and tracks.alarm:
-        tracks = replace(tracks, alarm=reset(tracks.alarm, tracks.alarm.level))
+        tracks = replace(tracks, alarm=reset(tracks.alarm, tracks.least_level))
     return replace(bundle, motion=motion, change=change, tracks=tracks)
 
 

@@ -20,9 +20,23 @@ UNCALIBRATED = Alarm(2.0**100, np.zeros(0, np.float32), 0.0)
 KEPT_PEAKS = 2000
 KEPT_MOMENTS = 12
 _LONG_TAIL, _SHORT_TAIL = 40, 12
+_FITS = (
+    *((4.0**power, _LONG_TAIL) for power in range(-20, 0)),
+    (1, _SHORT_TAIL),
+    *((float(times), math.ceil(3 * times)) for times in 2 ** np.arange(2, 20, 0.25)),
+)
+"""Numbers of alarms at which a level is fitted, each with the number of peaks that it is fitted to.
+Reaching far takes many peaks. Where few will do they are better, since real tails are heavy."""
 _USUAL_SCALE, _USUAL_SCALE_PEAKS = 0.3, 4
 """A tail's scale as a share of its base, before any peak is seen, and how many peaks that guess is worth."""
-_MOST_ODDITIES, _ODD_CHANCE = 10, 0.1
+_MOST_ODDITIES, _MOST_LONE_ODDITIES = 10, 3
+_ODD_CHANCES = (0.07, 0.14)
+"""Between these chances that the others' tail reaches a peak, it goes from odd to ordinary."""
+_HABIT_S = (1800, 7200)
+"""Between these lengths of footage, a rare habit comes to show as many high peaks."""
+_APART = (1.4, 1.6)
+"""Between these ratios to the next peak, a group of peaks comes to stand apart from the rest."""
+_TINY = 1e-12
 
 
 class Peaks:
@@ -133,26 +147,67 @@ def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Al
     """Choose the level, at least `least`, that `peaks` (highest first) would exceed `per_day` times a day.
 
     Footage is rarely long enough to count that, so an exponential tail is fitted to the highest peaks.
-    A few peaks that the tail of the others would hardly ever reach are oddities, and are left out.
+    The level never rises with `per_day`, and has no jump in `per_day`, `seconds` or a peak's height.
     """
     level = float(peaks[0]) * 2 if len(peaks) else least
     if len(peaks) >= 3:
         allowed = per_day * seconds / DAY_S
-        # Reaching far takes many peaks. Where few will do they are better, since real tails are heavy.
-        tail = max(_LONG_TAIL if allowed < 0.5 else _SHORT_TAIL, math.ceil(3 * allowed))
-        # Over hours, many peaks that shade into the rest are a rare habit, which would keep raising alarms.
-        most = int(np.interp(seconds, (1800, 7200), (_MOST_ODDITIES, 3)))
-        counts = range(min(_MOST_ODDITIES, len(peaks) // 5), 0, -1)
-        suspects = [n for n in counts if n <= most or peaks[n - 1] > 1.5 * peaks[n]]
-        oddities = next((n for n in suspects if peaks[n - 1] > _reached(peaks[n:], tail, _ODD_CHANCE)), 0)
-        level = _reached(peaks[oddities:], tail, allowed)
+        level = sum(
+            weight * _level(peaks[count:], allowed) for count, weight in _oddities(peaks, seconds).items()
+        )
     return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds)
 
 
-def _reached(peaks: Floats, tail: int, times: float) -> float:
-    """Return the level that footage like that behind `peaks` is expected to exceed so many times."""
-    count = min(tail, len(peaks) // 2)
-    base = float(peaks[count])
-    seen = float(np.median(peaks[:count]) - base) / math.log(2)
-    scale = (count * seen + _USUAL_SCALE_PEAKS * _USUAL_SCALE * base) / (count + _USUAL_SCALE_PEAKS)
-    return base + scale * math.log(count / times)
+def _oddities(peaks: Floats, seconds: float) -> dict[int, float]:
+    """Return each number of highest peaks that may be oddities, with weights that sum to 1.
+
+    Oddities are peaks that the tail of the others would hardly ever reach. The budget has no say in this,
+    and a close call is shared between both answers, since either would make the level jump.
+    """
+    # Over hours, many peaks that shade into the rest are a rare habit, which would keep raising alarms.
+    # They also show how heavy the top of the tail is, which the short tail follows.
+    maturity = float(np.interp(seconds, _HABIT_S, (0, 1)))
+    most = _MOST_ODDITIES + maturity * (_MOST_LONE_ODDITIES - _MOST_ODDITIES)
+    weights, undecided = {}, 1.0
+    for count in range(min(_MOST_ODDITIES, len(peaks) // 5), 0, -1):
+        lowest = float(peaks[count - 1])
+        chances = [_Tail.of(peaks[count:], length).times(lowest) for length in (_LONG_TAIL, _SHORT_TAIL)]
+        unreached = np.interp(chances, _ODD_CHANCES, (1, 0)) @ (1 - maturity, maturity)
+        few = np.interp(count, (most, most + 1), (1, 0))
+        apart = np.interp(lowest / max(float(peaks[count]), _TINY), _APART, (0, 1))
+        weights[count] = undecided * float(unreached * max(few, apart))
+        undecided -= weights[count]
+    return {count: weight for count, weight in {**weights, 0: undecided}.items() if weight}
+
+
+def _level(peaks: Floats, allowed: float) -> float:
+    """Return the level that footage like that behind `peaks` would exceed `allowed` times."""
+    times = np.array([times for times, _ in _FITS])
+    levels = [_Tail.of(peaks, length).level(times) for times, length in _FITS]
+    # Tails of different lengths may disagree. Fewer alarms then take the higher level.
+    falling = np.maximum.accumulate(levels[::-1])[::-1]
+    return float(np.interp(math.log(max(allowed, times[0])), np.log(times), falling))
+
+
+class _Tail(NamedTuple):
+    """The highest peaks, taken to exceed the next one by exponential amounts."""
+
+    length: int
+    base: float
+    scale: float
+
+    @classmethod
+    def of(cls, peaks: Floats, most: int) -> "_Tail":
+        length = min(most, len(peaks) // 2)
+        base = float(peaks[length])
+        seen = (float(np.median(peaks[:length])) - base) / math.log(2)
+        scale = (length * seen + _USUAL_SCALE_PEAKS * _USUAL_SCALE * base) / (length + _USUAL_SCALE_PEAKS)
+        return cls(length, base, max(scale, _TINY))
+
+    def level(self, times: float) -> float:
+        """Return the level that is expected to be exceeded so many times."""
+        return self.base + self.scale * math.log(self.length / times)
+
+    def times(self, level: float) -> float:
+        """Return how many times a level above the base is expected to be exceeded."""
+        return self.length * math.exp((self.base - level) / self.scale)

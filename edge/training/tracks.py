@@ -23,8 +23,6 @@ FEWEST_TRACKS = 10
 _FOLDS = 3
 _NEIGHBOURS, _ODD_SHARE = 5, 0.03
 _WIDTH, _C = 2.0, 1000.0
-_LEAST_LEVEL = 0.05
-_LEAST_PIXELS = 1.5  # A window that differs from normal by less shows only the tracker's jitter.
 
 
 class _Plan(NamedTuple):
@@ -92,9 +90,8 @@ def fit_tracks(
             # Each fit has its own unit of distance.
             unit = final.elm.scale[0] / model.elm.scale[0]
             np.maximum.at(peaks, pieces.owners[held], unit * model.raw(pieces.X[held]))
-    least = max(_LEAST_LEVEL, _LEAST_PIXELS * float(final.elm.scale[0]) if window_s else 0)
     # The tracks stand in for a day of footage.
-    alarm = set_alarm(np.sort(peaks[usable])[::-1], DAY_S, false_alarm_share * len(usable), least)
+    alarm = set_alarm(np.sort(peaks[usable])[::-1], DAY_S, false_alarm_share * len(usable), final.least_level)
     return replace(final, alarm=replace(alarm, peaks=alarm.peaks[:KEPT_PEAKS], seconds=0.0))
 
 
