@@ -303,9 +303,7 @@ def test_a_mask_of_any_size_is_kept_in_the_bundle():
     assert_undisturbed(play(train(ordinary_clips(), mask=mask).bundle, rider_then_car()), 2)
 
 
-@pytest.mark.parametrize(
-    "polygon", [((0, 0), (1, 1)), ((0, 0), (320, 0), (0, 180)), ((0, 0), (1, 0), (np.nan, 1))]
-)
+@pytest.mark.parametrize("polygon", [((0, 0),), ((0, 0), (320, 0), (0, 180)), ((0, 0), (1, 0), (np.nan, 1))])
 def test_a_polygon_is_checked(polygon):
     with pytest.raises(InputError):
         Settings(ignore=(polygon,))
