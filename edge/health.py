@@ -2,7 +2,7 @@
 
 import math
 
-from oddwatch.edge.landmarks import MATCH, Landmarks, Outlook, contrast
+from oddwatch.edge.landmarks import MATCH, Landmarks, Outlook, contrast, greatest_shift
 from oddwatch.edge.results import Health
 from oddwatch.edge.scene import Scene
 
@@ -12,8 +12,6 @@ ROUTINE_S = 20.0
 """How often an undisturbed view is checked."""
 FROZEN_S, QUIETLY_FROZEN_S = 10.0, 120.0
 """How long a picture must repeat if it stopped abruptly, and if it may be a codec's idea of a still room."""
-SHIFT_SHARE = 0.02
-"""A lasting shift of up to this share of the width, or 4 pixels, is compensated."""
 
 
 class Repeats:
@@ -100,7 +98,7 @@ class Lookout:
                 self.lost = "moved"
             elif not (outlook.blank and outlook.blank[0] - 10 <= picture.mean() <= outlook.blank[1] + 10):
                 self.lost = "blocked"
-        elif max(map(abs, whole)) > max(4, SHIFT_SHARE * scene.view.width):
+        elif max(map(abs, whole)) > greatest_shift(scene.view.width):
             self.lost = "moved"
         elif max(abs(x), abs(y)) > 0.75:
             self.sway = (x, y)

@@ -12,6 +12,11 @@ from oddwatch.kernels.appearance import LOG
 
 MATCH = 0.3
 """A picture whose edges correlate less with the trained ones does not show the view."""
+_SHIFT_SHARE = 0.02
+_ASIDE = 2
+"""How many pixels away, at half the working size, an edge has ended."""
+_DETAIL_SHARE = 1 / 3
+"""In a picture of the view, at least this share of the correlation comes from fine detail."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +54,16 @@ class Outlook:
 
 
 class Fix(NamedTuple):
-    """The best alignment, in working pixels, and its correlation."""
+    """The best alignment, in working pixels, and how well the edges meet there: at most 1."""
 
     x: float
     y: float
     match: float
+
+
+def greatest_shift(width: int) -> float:
+    """Return how many working pixels a view of this width may shift before the camera counts as moved."""
+    return max(4, _SHIFT_SHARE * width)
 
 
 def edge_map(picture: Bytes) -> Floats:
@@ -80,24 +90,37 @@ class Landmarks:
         self._watched = pixels[1 : rows + 1, 1 : columns + 1].astype(np.float32)
         # Sides with small factors transform several times faster.
         self._shape = (-(-rows // 16) * 16, -(-columns // 16) * 16)
-        self._spectrum = self._transform(edges).conj()
+        scaled = self._standardised(edges)
+        self._spectrum = np.fft.rfft2(scaled * self._watched, self._shape).conj()
+        self._detail = _detail(scaled) * self._watched
 
-    def _transform(self, edges: Floats) -> NDArray[np.complexfloating]:
-        mean = (edges * self._watched).sum() / max(self._watched.sum(), 1)
-        centred = (edges - mean) * self._watched
-        spectrum: NDArray[np.complexfloating] = np.fft.rfft2(
-            centred / (np.linalg.norm(centred) + 1e-3), self._shape
-        )
-        return spectrum
+    def _standardised(self, edges: Floats) -> Floats:
+        """Return edges whose watched part has a mean of 0 and a norm of 1."""
+        centred = edges - (edges * self._watched).sum() / max(self._watched.sum(), 1)
+        scaled: Floats = centred / (np.linalg.norm(centred * self._watched) + 1e-3)
+        return scaled
 
     def locate(self, picture: Bytes) -> Fix:
         """Find a picture at half the working size."""
-        surface = np.fft.irfft2(self._transform(edge_map(picture)) * self._spectrum, self._shape)
+        edges, (height, width) = np.zeros(self._shape, np.float32), self._watched.shape
+        edges[:height, :width] = self._standardised(edge_map(picture)) * self._watched
+        surface = np.fft.irfft2(np.fft.rfft2(edges) * self._spectrum, self._shape)
         (rows, columns), peak = self._shape, int(surface.argmax())
         row, column = divmod(peak, columns)
         y = (row + rows // 2) % rows - rows // 2 + _vertex(surface[:, column], row)
         x = (column + columns // 2) % columns - columns // 2 + _vertex(surface[row], column)
-        return Fix(2 * x, 2 * y, float(surface[row, column]))
+        # Two views that are busy in the same parts correlate too, but not in their detail.
+        aligned = np.roll(edges, (-row, -column), axis=(0, 1))[:height, :width]
+        in_detail = float((aligned * self._detail).sum())
+        return Fix(2 * x, 2 * y, min(float(surface[row, column]), in_detail / _DETAIL_SHARE))
+
+
+def _detail(edges: Floats) -> Floats:
+    """Return each value less the mean of the eight around it, `_ASIDE` pixels away."""
+    padded, (rows, columns) = np.pad(edges, _ASIDE, "reflect"), edges.shape
+    starts = (0, _ASIDE, 2 * _ASIDE)
+    around = sum(padded[top : top + rows, left : left + columns] for top in starts for left in starts) - edges
+    return np.asarray(edges - around / 8, np.float32)
 
 
 def _vertex(values: NDArray[np.floating], peak: int) -> float:

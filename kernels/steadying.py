@@ -10,6 +10,10 @@ from oddwatch.kernels.simd import convert, load, store, total, where
 
 _CELLS = 16
 _ACROSS, _DOWN = 8, 6
+_STRONG = 3 * LEAST_CHANGE
+_SUDDEN = 3
+"""How many times more a digit's cell changes when it ticks than in the frames before and after."""
+_NEARLY_A_MINUTE_S, _LONGEST_GAP_S = 45.0, 3600.0
 
 
 @kernel
@@ -112,7 +116,32 @@ def count_ticks(change: NDArray[np.uint16], streak: Bytes, counts: NDArray[np.in
     """Count in `counts` (2, rows, columns) each cell's strong changes, and those that last one frame."""
     for row in range(streak.shape[0]):
         for column in range(streak.shape[1]):
-            strong, run = change[row, column] > 3 * LEAST_CHANGE, streak[row, column]
+            strong, run = change[row, column] > _STRONG, streak[row, column]
             counts[0, row, column] += strong
             counts[1, row, column] += run == 1 and not strong
             streak[row, column] = min(run + 1, 2) if strong else 0
+
+
+@kernel
+def count_beats(
+    change: NDArray[np.uint16],
+    earlier: NDArray[np.uint16],
+    time_s: float,
+    ticked_s: NDArray[np.float64],
+    beats: NDArray[np.float32],
+) -> None:
+    """Add to `beats` (rows, columns) each cell's strong changes that are sudden, and keep a clock's time.
+
+    One counts 1 if it comes whole seconds or minutes after the cell's last, and -1 halfway between, so
+    changes at random times cancel. `earlier` (2, rows, columns) holds the last two frames' change, and
+    `ticked_s` when each cell last ticked. After a longer gap than any clock leaves, a tick counts 1.
+    """
+    for row in range(beats.shape[0]):
+        for column in range(beats.shape[1]):
+            before, middle, after = earlier[0, row, column], earlier[1, row, column], change[row, column]
+            earlier[0, row, column], earlier[1, row, column] = middle, after
+            if middle > _STRONG and middle > _SUDDEN * max(before, after):
+                gap_s = time_s - ticked_s[row, column]
+                turns = gap_s / 60 if gap_s > _NEARLY_A_MINUTE_S else gap_s
+                beats[row, column] += np.cos(2 * np.pi * turns) if gap_s < _LONGEST_GAP_S else 1
+                ticked_s[row, column] = time_s

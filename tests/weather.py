@@ -143,7 +143,7 @@ def clock(start):
     def effect(picture, time_s):
         left, top, right, bottom = CLOCK_BOX
         picture[top:bottom, left:right] *= 0.4
-        for place, letter in enumerate(str(np.datetime64(start, "s") + int(time_s))):
+        for place, letter in enumerate(str(np.datetime64(start, "s") + np.timedelta64(int(time_s), "s"))):
             glyph = picture[top + 2 :, left + 8 * place + 1 :][:10, :6]
             for segment in _GLYPHS.get(letter, ""):
                 glyph[_SEGMENTS[int(segment)]] = 245

@@ -20,6 +20,7 @@ from oddwatch.edge.training.motion import fit_motion
 from oddwatch.edge.training.passes import Map, Passes, Progress
 from oddwatch.edge.training.routes import fit_routes, why_no_routes
 from oddwatch.edge.training.survey import Survey, choose_view, merged
+from oddwatch.edge.view import View
 
 
 class Trained(NamedTuple):
@@ -52,10 +53,8 @@ def train(
     if not clips:
         raise InputError("there is no footage to learn from; give at least one video")
     passes = Passes(map, progress)
-    view = choose_view(clips[0])
-    if mask is not None:
-        view = replace(view, watched=mask_cells(mask, view).astype(np.uint8))
-    parts, folds, notes = passes.survey(view, clips)
+    parts, folds, notes = passes.survey(partial(_masked_view, mask), clips)
+    view = folds[0].view
     whole = merged(view, folds)
     notes.append(f"Learned from {duration(whole.seconds)} of footage.")
     clock, watched = find_clock(whole), watched_cells(view, ())
@@ -91,12 +90,18 @@ def train(
 
 def with_moments(trained: Trained, base: Bundle, clips: Sequence[Clip], passes: Passes) -> Trained:
     """Add the moments that `base` found strangest in the clips that extended it."""
-    assert base.view
-    parts = passes.survey(base.view, clips, base.outlook.edges if base.outlook else None).parts
+    view = base.view
+    assert view
+    parts = passes.survey(lambda _: view, clips, base.outlook.edges if base.outlook else None).parts
     replays = passes.each("Reviewing", partial(replay_part, base, [base] * FOLDS), parts)
     return trained._replace(
         clips=[part.clip for part in parts], moments=reduce(Replay.joined, replays).moments
     )
+
+
+def _masked_view(mask: Bytes | None, clip: Clip) -> View:
+    view = choose_view(clip)
+    return view if mask is None else replace(view, watched=mask_cells(mask, view).astype(np.uint8))
 
 
 def _fit(survey: Survey) -> Bundle | None:

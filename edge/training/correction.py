@@ -53,9 +53,9 @@ def extend(
         raise InputError("--more needs a --base that was trained on video; make one with `oddwatch train`")
     if not clips:
         raise InputError("there is no footage to add; give at least one video")
-    passes, motion = Passes(map, progress), base.motion
-    parts, folds, notes = passes.survey(base.view, clips, base.outlook.edges if base.outlook else None)
-    survey, clips = merged(base.view, folds), [part.clip for part in parts]
+    passes, view, motion = Passes(map, progress), base.view, base.motion
+    parts, folds, notes = passes.survey(lambda _: view, clips, base.outlook.edges if base.outlook else None)
+    survey, clips = merged(view, folds), [part.clip for part in parts]
 
     def trial(bundle: Bundle) -> _Trial:
         events, tops, hot = zip(*passes.each("Checking", partial(_try, bundle), clips), strict=True)

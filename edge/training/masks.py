@@ -12,6 +12,7 @@ from oddwatch.edge.view import LEAST_SIDE, View
 from oddwatch.kernels.flow import CELL
 
 _LEAST_TICKS = 8
+_ON_THE_BEAT = 0.5
 _CLOCK_ROWS = 0.15
 """A ticking patch taller than this share of the view is not text."""
 
@@ -40,6 +41,8 @@ def find_clock(survey: Survey) -> Flags:
     rows, columns = survey.view.cells
     strong, brief = survey.ticks
     ticking = (brief >= max(_LEAST_TICKS, survey.seconds / 120)) & (brief >= 0.8 * strong)
+    # Something that flutters also changes strongly in single frames, but it keeps no time.
+    ticking &= survey.beats >= _ON_THE_BEAT * brief
     # Keyframes and flicker make everything tick a little.
     ticking &= brief > 4 * np.quantile(brief, 0.95)
     hidden = np.zeros((rows, columns), np.bool_)

@@ -11,7 +11,7 @@ import numpy as np
 from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes, Clip, Floats
-from oddwatch.edge.landmarks import MATCH, Landmarks, contrast, edge_map
+from oddwatch.edge.landmarks import MATCH, Fix, Landmarks, contrast, edge_map, greatest_shift
 from oddwatch.edge.training.folds import FOLDS, Part
 from oddwatch.edge.training.survey import Survey, survey_part
 from oddwatch.edge.view import View
@@ -41,8 +41,14 @@ class Passes(NamedTuple):
                 self.progress(stage, done, len(items))
             yield outcome
 
-    def survey(self, view: View, clips: Sequence[Clip], edges: Floats | None = None) -> "Surveyed":
-        """Survey the clips that show the view with these `edges`, or else the one that most of them show."""
+    def survey(
+        self, view_of: Callable[[Clip], View], clips: Sequence[Clip], edges: Floats | None = None
+    ) -> "Surveyed":
+        """Survey the clips that show the view with these `edges`, or else the one that most of them show.
+
+        `view_of` gives the working picture for the first clip that is kept.
+        """
+        view = view_of(clips[0])
         parts = [Part(clip, number, len(clips)) for number, clip in enumerate(clips)]
         folds = [Survey(view) for _ in range(FOLDS)]
         # A sample of all the footage goes first and settles the view, so later looks need not be kept.
@@ -55,7 +61,9 @@ class Passes(NamedTuple):
             ):
                 for fold, survey in surveys.items():
                     folds[fold].merge(survey)
-                if pictures := [each for survey in surveys.values() for each in survey.settled.items()[:5]]:
+                pictures = [each for survey in surveys.values() for each in survey.settled.items()[:5]]
+                pictures += [survey.glimpse for survey in surveys.values() if survey.glimpse is not None]
+                if pictures:
                     yield part.number, np.median(pictures, axis=0).astype(np.uint8)
 
         strangers = _other_views(view, looks(), edges)
@@ -68,7 +76,7 @@ class Passes(NamedTuple):
                 f"another view is shown by {names}; a model is for one camera that has not moved"
             )
         rest = self.survey(
-            view, [clip for number, clip in enumerate(clips) if number not in strangers], edges
+            view_of, [clip for number, clip in enumerate(clips) if number not in strangers], edges
         )
         return rest._replace(notes=[f"Left out for showing another view: {names}.", *rest.notes])
 
@@ -82,7 +90,7 @@ class Surveyed(NamedTuple):
 
 
 def _other_views(view: View, looks: Iterator[Look], edges: Floats | None) -> list[int]:
-    """Use up `looks`, and return the clips whose picture is clear, yet lacks the view's edges."""
+    """Use up `looks`, and return the clips whose picture is clear, yet is not the view in its place."""
     sample = list(islice(looks, _KEPT_LOOKS))
     if not sample:
         return []
@@ -91,9 +99,13 @@ def _other_views(view: View, looks: Iterator[Look], edges: Floats | None) -> lis
     def is_clear(look: Look) -> bool:
         return bool(contrast(look[1]) > least_contrast)
 
+    def is_in_place(fix: Fix) -> bool:
+        # Among thousands of shifts, any two pictures have one at which they correlate a little.
+        return fix.match >= MATCH and round(max(abs(fix.x), abs(fix.y))) <= greatest_shift(view.width)
+
     def mismatches(reference: Floats, among: Iterable[Look]) -> list[int]:
         landmarks = Landmarks(reference, watched_cells(view, ()))
-        return [number for number, picture in among if landmarks.locate(picture).match < 0.7 * MATCH]
+        return [number for number, picture in among if not is_in_place(landmarks.locate(picture))]
 
     clear = list(filter(is_clear, sample))
     if not clear:

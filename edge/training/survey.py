@@ -17,12 +17,27 @@ from oddwatch.edge.training.folds import Part
 from oddwatch.edge.training.sampling import Sample
 from oddwatch.edge.view import FASTEST_HZ, View
 from oddwatch.kernels.blocks import DIRECTIONS, LEAST_CELLS, SPEED_BINS, tally
-from oddwatch.kernels.steadying import count_ticks
+from oddwatch.kernels.steadying import count_beats, count_ticks
 from oddwatch.kernels.trails import Cells
 
 _SAMPLED_CELLS = 150_000
 _SAMPLED_PICTURES = 1000
 _SAMPLED_POINTS = 100_000
+_NEVER_S = -1e18
+
+
+class Ticker:
+    """Follows the changes of each cell through one clip, to count those that a clock's digit would make."""
+
+    def __init__(self, view: View) -> None:
+        self._streak = np.zeros(view.cells, np.uint8)
+        self._earlier = np.zeros((2, *view.cells), np.uint16)
+        self._ticked_s = np.full(view.cells, _NEVER_S)
+
+    def step(self, scene: Scene, time_s: float, survey: "Survey") -> None:
+        """Count a measured picture's changes in a survey."""
+        count_ticks(scene.flow.change, self._streak, survey.ticks)
+        count_beats(scene.flow.change, self._earlier, time_s, self._ticked_s, survey.beats)
 
 
 class Survey:
@@ -34,26 +49,35 @@ class Survey:
         self.motion = Sample[tuple[Cells, Floats]](_SAMPLED_CELLS)
         """The moving cells and their trails, of whole frames."""
         self.settled = Sample[Bytes](_SAMPLED_PICTURES)
+        self.glimpse: Bytes | None = None
+        """The last picture of a clip that was too short for one to settle."""
         self.visits = np.zeros((*tile_grid(view), 3), np.float32)
         self.ticks = np.zeros((2, *view.cells), np.int32)
+        """Each cell's strong changes, and those that lasted one frame."""
+        self.beats = np.zeros(view.cells, np.float32)
+        """How many of those were sudden, and kept a clock's time."""
         self.repeat_s = 0.0
         self.paths = Sample[Doubles](_SAMPLED_POINTS)
         self.tracked_s = self.reliable_s = 0.0
         """The summed durations of all tracks, and of the reliable ones."""
 
     def watch(
-        self, pipeline: Pipeline, tracker: Tracker, frames: Iterable[Frame], keys: random.Random
+        self,
+        pipeline: Pipeline,
+        tracker: Tracker,
+        ticker: Ticker,
+        frames: Iterable[Frame],
+        keys: random.Random,
     ) -> None:
         """Take in the next frames of a pipeline's stream."""
         scene, appearance = pipeline.scene, pipeline.appearance
-        glances, streak = appearance.count, np.zeros(self.view.cells, np.uint8)
+        glances = appearance.count
         for frame in frames:
             if not pipeline.step(*frame).analysed:
                 continue
             self._add_motion(scene, keys.random())
             self.add_paths(tracker, tracker.step(), keys)
-            if scene.changed or streak.any():
-                count_ticks(scene.flow.change, streak, self.ticks)
+            ticker.step(scene, float(frame.time_s), self)
             if appearance.count > glances and appearance.settled is not None:
                 glances, key = appearance.count, keys.random()
                 if key < self.settled.cutoff:
@@ -85,6 +109,7 @@ class Survey:
         self.settled.merge(other.settled)
         self.visits += other.visits
         self.ticks += other.ticks
+        self.beats += other.beats
         self.paths.merge(other.paths)
         self.tracked_s += other.tracked_s
         self.reliable_s += other.reliable_s
@@ -113,10 +138,12 @@ def survey_part(view: View, part: Part) -> dict[int, Survey]:
     """Survey each fold of one clip."""
     surveys: dict[int, Survey] = {}
     pipeline, keys = Pipeline(Bundle(view)), random.Random(part.number)
-    tracker, survey = Tracker(pipeline.scene), None
+    tracker, ticker, survey = Tracker(pipeline.scene), Ticker(view), None
     for fold, frames in part.stretches():
         survey = surveys.get(fold) or surveys.setdefault(fold, Survey(view))
-        survey.watch(pipeline, tracker, frames, keys)
+        survey.watch(pipeline, tracker, ticker, frames, keys)
     if survey:
         survey.add_paths(tracker, tracker.finish(), keys)
+        if pipeline.appearance.settled is None:
+            survey.glimpse = pipeline.scene.half[:-1, : view.width // 2].copy()
     return surveys

@@ -6,6 +6,7 @@ from oddwatch.edge.scaler import Scaler
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.view import View
 from oddwatch.kernels.flow import LEAST_CHANGE, level_top
+from oddwatch.kernels.steadying import count_beats
 from tests.reference import pixels
 
 
@@ -93,3 +94,16 @@ def test_a_change_of_light_is_not_motion():
     for index, gain in enumerate((1, 0.5)):
         scene.observe(np.rint(picture * gain).astype(np.uint8), index / 10, False)
     assert scene.moving == 0
+
+
+@pytest.mark.parametrize("interval_s", [0.1, 7.3, 900.2])
+def test_beats(interval_s):
+    changes = np.random.default_rng(3).exponential(90, (200, 5, 16)).astype(np.uint16)
+    times_s = interval_s * np.arange(200)
+    earlier, ticked_s = np.zeros((2, 5, 13), np.uint16), np.full((5, 13), -np.inf)
+    beats = np.zeros((5, 13), np.float32)
+    for change, time_s in zip(changes, times_s, strict=True):
+        count_beats(change, earlier, time_s, ticked_s, beats)
+    expected = np.apply_along_axis(pixels.beats, 0, changes[..., :13], times_s)
+    assert np.abs(expected).max() > 2
+    np.testing.assert_allclose(beats, expected, atol=1e-4)

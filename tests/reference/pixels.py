@@ -92,3 +92,13 @@ def flow(now, before, least_change, earlier_steps):
         if error < 0.6 * standing:
             moving[row, column] = np.add(fraction, (dx, dy))
     return moving, steps
+
+
+def beats(changes, times_s):
+    """One cell's sudden strong changes, each counted by how well it keeps time with the one before."""
+    changes, total, last_s = [0, *map(int, changes)], 0.0, -np.inf
+    for before, change, after, time_s in zip(changes, changes[1:], changes[2:], times_s[1:], strict=False):
+        if change > max(144, 3 * before, 3 * after):
+            gap_s, last_s = time_s - last_s, time_s
+            total += 1 if gap_s >= 3600 else np.cos(2 * np.pi * gap_s / (60 if gap_s > 45 else 1))
+    return total
