@@ -60,6 +60,10 @@ class Fix(NamedTuple):
     y: float
     match: float
 
+    def is_in_place(self, width: int) -> bool:
+        """Whether this is the view, unmoved. At some shift, any two pictures correlate a little."""
+        return self.match >= MATCH and round(max(abs(self.x), abs(self.y))) <= greatest_shift(width)
+
 
 def greatest_shift(width: int) -> float:
     """Return how many working pixels a view of this width may shift before the camera counts as moved."""
@@ -102,8 +106,12 @@ class Landmarks:
 
     def locate(self, picture: Bytes) -> Fix:
         """Find a picture at half the working size."""
+        return self.locate_edges(edge_map(picture))
+
+    def locate_edges(self, seen: Floats) -> Fix:
+        """Find an `edge_map`."""
         edges, (height, width) = np.zeros(self._shape, np.float32), self._watched.shape
-        edges[:height, :width] = self._standardised(edge_map(picture)) * self._watched
+        edges[:height, :width] = self._standardised(seen) * self._watched
         surface = np.fft.irfft2(np.fft.rfft2(edges) * self._spectrum, self._shape)
         (rows, columns), peak = self._shape, int(surface.argmax())
         row, column = divmod(peak, columns)

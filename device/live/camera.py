@@ -26,6 +26,7 @@ from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
+from oddwatch.edge.matching import check_view
 from oddwatch.edge.pipeline import warm_up
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ class Shared:
 
     device: str
     state: State
+    pins: Path
+    """The folder of pinned certificates."""
     backend: Backend | None
     patient: bool
     """Whether an address that has never worked is waited for."""
@@ -85,6 +88,9 @@ class Camera:
         """Change the model between two frames. If this raises, the old one is still in use."""
         pipeline = self._pipeline(bundle)
         warm_up(bundle, self._shared.backend)
+        reporter = self._reporter
+        seen = None if reporter.health == "offline" else reporter.frame
+        check_view(bundle, seen, None if reporter.health == "moved" else reporter.pipeline.bundle)
         with self._lock:
             self._shared.state.remember(self.learned())
             self._reporter.replace(pipeline)
@@ -180,7 +186,9 @@ class Camera:
         known = self._shared.patient or state.has_reached(fingerprint)
         self._dropped_before, self._stream = self.stats().dropped_frames, None
         tap = self._media.tap if self._media else None
-        self._stream = LiveStream(source, give_up_s=math.inf if known else NEW_CAMERA_S, tap=tap)
+        self._stream = LiveStream(
+            source, give_up_s=math.inf if known else NEW_CAMERA_S, tap=tap, pins=self._shared.pins
+        )
         with closing(self._stream.play(self._turn)) as items:
             for item in items:
                 if not known:

@@ -33,7 +33,7 @@ class Reporter:
         self.incidents = 0
         self._messages, self._outlet, self._illustrate = messages, outlet, illustrate
         self._offset_s = 0.0
-        self._frame: Frame | None = None
+        self.frame: Frame | None = None
         self._notice: str | None = None
         self._damage_logged = 0
         # A process that was killed may have left incidents open, and an alarm retained.
@@ -43,7 +43,7 @@ class Reporter:
 
     def step(self, arrival: Arrival) -> None:
         """Score a frame."""
-        self._frame, self._offset_s = arrival.frame, arrival.wall_s - arrival.frame.time_s
+        self.frame, self._offset_s = arrival.frame, arrival.wall_s - arrival.frame.time_s
         result = self.pipeline.step(*arrival.frame)
         self._report(result.events)
         self._set_health(result.health, arrival.wall_s, result.notice)
@@ -86,9 +86,9 @@ class Reporter:
             self._outlet.alarm(self._messages.in_alarm)
             self.incidents += message["type"] == "new"
             sent.append(message)
-        if self._frame is not None:
+        if self.frame is not None:
             for message in sent:
-                self._illustrate(message, self._frame)
+                self._illustrate(message, self.frame)
 
     def _set_health(self, health: Health, wall_s: float, notice: str | None = None) -> None:
         if notice and notice != self._notice:

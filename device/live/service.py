@@ -15,6 +15,7 @@ from pydantic import SecretStr
 from oddwatch.device.delivery.broker import check_client_id
 from oddwatch.device.delivery.mqtt import Broker, Publisher
 from oddwatch.device.fleet.rollout import Rollout
+from oddwatch.device.frames.certificates import pin_folder
 from oddwatch.device.live import systemd
 from oddwatch.device.live.camera import Camera, Shared, describe_error
 from oddwatch.device.live.config import CameraConfig, MqttConfig, Site
@@ -142,7 +143,8 @@ def run_site(site: Site, *, configured: bool = True) -> None:
         if any(plan.config.save_snapshots or plan.config.save_clips for plan in plans):
             media = Media(site.media.folder or folder / "media", site.media.quota_mb)
 
-        shared = Shared(device, state, backend, configured, threading.Event(), chores.wake)
+        pins = pin_folder(site.state)
+        shared = Shared(device, state, pins, backend, configured, threading.Event(), chores.wake)
         for plan, bundle in zip(plans, bundles, strict=True):
             config, prefix, recorder = plan.config, f"oddwatch/{device}/{plan.name}", None
             if media and (config.save_snapshots or config.save_clips):

@@ -11,7 +11,7 @@ import numpy as np
 from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes, Clip, Floats
-from oddwatch.edge.landmarks import MATCH, Fix, Landmarks, contrast, edge_map, greatest_shift
+from oddwatch.edge.landmarks import Landmarks, contrast, edge_map
 from oddwatch.edge.training.folds import FOLDS, Part
 from oddwatch.edge.training.survey import Survey, survey_part
 from oddwatch.edge.view import View
@@ -99,13 +99,9 @@ def _other_views(view: View, looks: Iterator[Look], edges: Floats | None) -> lis
     def is_clear(look: Look) -> bool:
         return bool(contrast(look[1]) > least_contrast)
 
-    def is_in_place(fix: Fix) -> bool:
-        # Among thousands of shifts, any two pictures have one at which they correlate a little.
-        return fix.match >= MATCH and round(max(abs(fix.x), abs(fix.y))) <= greatest_shift(view.width)
-
     def mismatches(reference: Floats, among: Iterable[Look]) -> list[int]:
         landmarks = Landmarks(reference, watched_cells(view, ()))
-        return [number for number, picture in among if not is_in_place(landmarks.locate(picture))]
+        return [number for number, picture in among if not landmarks.locate(picture).is_in_place(view.width)]
 
     clear = list(filter(is_clear, sample))
     if not clear:
