@@ -1,12 +1,53 @@
-"""`--base`: newly trained parts in an earlier bundle, and what that changed."""
+"""Newly trained parts beside those of an earlier bundle. No stored part is dropped unasked."""
 
 from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.training.budget import within_budget
+import numpy as np
 
+from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Bytes
+from oddwatch.edge.matching import same_view
+from oddwatch.edge.tracks.model import TrackModel
+from oddwatch.edge.training.budget import within_budget
+from oddwatch.edge.view import View
+from oddwatch.export.bundles import check_destination, load
+from oddwatch.kernels.flow import CELL
+from oddwatch.kernels.paths import POINTS
+
+CAMERA, TRACKS, ACTIONS = "a camera's model", "a track model", "an action model"
 _FROM_FOOTAGE = ("view", "motion", "change", "outlook", "tracks", "false_alarms_per_day")
+
+
+def contents(bundle: Bundle | None) -> set[str]:
+    """Name what a bundle holds, by what it takes to train it again."""
+    if bundle is None:
+        return set()
+    held = {
+        CAMERA: bundle.view,
+        "a model of your own features": bundle.motion and not bundle.view,
+        TRACKS: bundle.tracks and not (bundle.view and bundle.tracks.window_s),
+        ACTIONS: bundle.actions,
+    }
+    return {name for name, part in held.items() if part}
+
+
+def check_output(output: Path, coming: set[str], *, takes_base: bool = True) -> Bundle | None:
+    """Refuse to replace a bundle that holds more than the `coming` contents. Return it, if there is one."""
+    check_destination(output)
+    try:
+        stored = load(output)
+    except InputError:
+        return None
+    if lost := contents(stored) - coming:
+        keep = f"add --base {output} to keep that, " if takes_base else ""
+        raise InputError(
+            f"{output} holds {' and '.join(sorted(lost))}, which would be lost: "
+            f"{keep}give another name, or delete the file first."
+        )
+    return stored
 
 
 def with_parts(base: Bundle | None, **parts: Any) -> tuple[Bundle, list[str]]:
@@ -26,16 +67,35 @@ def with_parts(base: Bundle | None, **parts: Any) -> tuple[Bundle, list[str]]:
     ]
 
 
-def with_footage(base: Bundle | None, trained: Bundle, *, masked: bool) -> tuple[Bundle, list[str]]:
-    """Put what `train` made in `base`, whose track model stays if the footage gave none and it still fits."""
-    parts, notes = {name: getattr(trained, name) for name in _FROM_FOOTAGE}, []
-    if base and base.tracks and not trained.tracks:
-        old, new = base.view, trained.view
-        if old and new and (old.width, old.height) == (new.width, new.height):
-            del parts["tracks"]
-        else:
-            notes.append("The track model does not fit this view; add it again with `tracks train --base`.")
-    if base and base.view and base.view.watched is not None and not masked:
-        notes.append("The earlier view had an ignored area. If that was a mask, give --mask again.")
-    bundle, changes = with_parts(base, **parts)
-    return bundle, changes + notes
+def with_footage(base: Bundle | None, trained: Bundle) -> tuple[Bundle, list[str]]:
+    """Put what `train` made in `base`, whose track model stays unless the footage gave one of its sort."""
+    parts = {name: getattr(trained, name) for name in _FROM_FOOTAGE}
+    if base and base.tracks and (TRACKS in contents(base) or not trained.tracks):
+        if base.view and trained.view:
+            base = replace(base, tracks=_resized(base.tracks, base.view, trained.view))
+        del parts["tracks"]
+    return with_parts(base, **parts)
+
+
+def same_camera(stored: Bundle | None, trained: Bundle) -> Bundle | None:
+    """Return the stored bundle if it is of the same view, and has a track model that `trained` lacks."""
+    keeps = stored and stored.tracks and not trained.tracks and same_view(stored, trained)
+    return stored if keeps else None
+
+
+def stored_mask(bundle: Bundle | None) -> Bytes | None:
+    """Return the bundle's ignored area as a picture that `--mask` could have given, if it has one."""
+    if not (bundle and bundle.view) or bundle.view.watched is None or bundle.view.watched.all():
+        return None
+    view, picture = bundle.view, np.kron(bundle.view.watched > 0, np.full((CELL, CELL), 255, np.uint8))
+    mask: Bytes = np.pad(picture, ((0, view.height % CELL), (0, view.width % CELL)), "edge")
+    return mask
+
+
+def _resized(model: TrackModel, old: View, new: View) -> TrackModel:
+    """Return a camera's track model for another working size."""
+    if not (model.window_s and model.scaling):
+        return model
+    zoom = np.repeat([new.width / old.width, new.height / old.height, 1], [POINTS, POINTS, 1])
+    centre, mixing = model.scaling.centre * zoom, model.scaling.mixing / zoom[:, None]
+    return replace(model, scaling=replace(model.scaling, centre=centre, mixing=mixing))

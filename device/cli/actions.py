@@ -33,12 +33,12 @@ def train(
     Example: oddwatch actions train examples -o yard.npz --base yard.npz
     """
     from oddwatch.device.batch.examples import confusion_table, find_examples
-    from oddwatch.device.batch.merging import with_parts
+    from oddwatch.device.batch.merging import ACTIONS, check_output, contents, with_parts
     from oddwatch.edge.training.actions import train_actions
-    from oddwatch.export.bundles import check_destination, load, save
+    from oddwatch.export.bundles import load, save
 
-    check_destination(output)
     earlier = load(base) if base else None
+    check_output(output, contents(earlier) | {ACTIONS})
     actions, clips = zip(*find_examples(folder), strict=True)
     descriptors = list(_describe(clips))
     if still := [str(clip.path) for clip, rows in zip(clips, descriptors, strict=True) if not len(rows)]:

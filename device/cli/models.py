@@ -50,20 +50,28 @@ def train(
     """
     if more:
         _check_more(base, {"--false-alarms-per-day": false_alarms_per_day, "--mask": mask})
-    per_day = 5.0 if false_alarms_per_day is None else false_alarms_per_day
-    check_positive(per_day, "--false-alarms-per-day")
+    if false_alarms_per_day is not None:
+        check_positive(false_alarms_per_day, "--false-alarms-per-day")
     from oddwatch.device.areas import read_mask
-    from oddwatch.device.batch.merging import with_footage
+    from oddwatch.device.batch.merging import (
+        CAMERA,
+        check_output,
+        contents,
+        same_camera,
+        stored_mask,
+        with_footage,
+    )
     from oddwatch.device.batch.workers import ClipMap, open_workers
     from oddwatch.device.frames.footage import find_clips, readable
     from oddwatch.export.atomic import write_whole
-    from oddwatch.export.bundles import check_destination, load, save
+    from oddwatch.export.bundles import load, save
 
-    check_destination(output)
+    earlier = load(base) if base else None
+    stored = check_output(output, contents(earlier) | {CAMERA})
     if report:
         check_report_name(report)
-    earlier = load(base) if base else None
-    clips, watched = find_clips(videos), read_mask(mask) if mask else None
+    per_day = false_alarms_per_day or (earlier and earlier.false_alarms_per_day) or 5.0
+    clips, watched = find_clips(videos), read_mask(mask) if mask else stored_mask(earlier)
     with progress_bar() as progress:
         clips = readable(clips, each_counts=False, progress=progress)
     with open_workers(clips, cluster) as (clips, spread), progress_bar() as progress:
@@ -76,7 +84,9 @@ def train(
             trained = train_camera(
                 clips, false_alarms_per_day=per_day, mask=watched, map=spread, progress=progress
             )
-            bundle, changes = with_footage(earlier, trained.bundle, masked=mask is not None)
+            bundle, changes = with_footage(earlier or same_camera(stored, trained.bundle), trained.bundle)
+            if watched is not None and not mask:
+                changes.append("The base's ignored area stays; give --mask to change it.")
             trained = trained._replace(bundle=bundle, notes=(*trained.notes, *changes))
     save(trained.bundle, output)
     print(*trained.notes, wrote_model(output, trained.bundle.hash), sep="\n", flush=True)
@@ -88,7 +98,7 @@ def train(
             with progress_bar() as progress:
                 passes = Passes(ClipMap(clips), progress)
                 page = training_report(output.name, trained, clips, passes, earlier if more else None)
-            write_whole(report, page)
+            write_whole(report, page, private=True)
         except InputError as error:
             raise InputError(f"{output} is saved, but its report is not: {error}") from None
         print(f"Wrote {report}.")
@@ -112,9 +122,11 @@ def export(
 
     Example: oddwatch export yard.npz yard.onnx
     """
+    from oddwatch.device.batch.merging import check_output, contents
     from oddwatch.export import load, save
 
     bundle = load(model)
+    check_output(other, contents(bundle), takes_base=False)
     save(bundle, other)
     print(wrote_model(other, bundle.hash))
 

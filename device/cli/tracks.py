@@ -16,7 +16,7 @@ from oddwatch.device.cli.console import progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
-    from oddwatch.device.tabular.track_files import TrackFile
+    from oddwatch.device.tabular.track_files import TrackFile, Units
     from oddwatch.edge.tracks.paths import Tracks
     from oddwatch.edge.view import View
 
@@ -82,12 +82,12 @@ def train(
     import numpy as np
 
     from oddwatch.device.batch.evidence import describe_tracks
-    from oddwatch.device.batch.merging import with_parts
+    from oddwatch.device.batch.merging import TRACKS, check_output, contents, with_parts
     from oddwatch.edge.tracks.tracker import WINDOW_S
-    from oddwatch.export.bundles import check_destination, load, save
+    from oddwatch.export.bundles import load, save
 
-    check_destination(output)
     earlier = load(base) if base else None
+    check_output(output, contents(earlier) | {TRACKS})
     view = earlier.view if earlier else None
     file, paths = _read(tracks, view, frame_size, fps, labelled=True)
     with progress_bar() as progress:
@@ -95,7 +95,9 @@ def train(
         from oddwatch.edge.training.tracks import fit_tracks
 
         model = fit_tracks(paths, file.anomalous, window_s=WINDOW_S if view else None, isomap=isomap)
-    if view and model.alarm:
+    if not view:
+        model = replace(model, units=file.usual_units())
+    elif model.alarm:
         model = replace(model, alarm=replace(model.alarm, seconds=float(np.ptp(paths.points[:, 0]))))
     scored = ~np.isnan(model.score(paths))
     marked = 0 if file.anomalous is None else (file.anomalous & scored).sum()
@@ -125,14 +127,20 @@ def score(model: Model, tracks: TracksPath, frame_size: FrameSize = None, fps: F
     if bundle.tracks is None:
         raise InputError(f"{model} has no track model; add one with `oddwatch tracks train --base`")
     view = None if bundle.tracks.window_s is None else bundle.view
-    file, paths = _read(tracks, view, frame_size, fps, labelled=False)
+    file, paths = _read(tracks, view, frame_size, fps, labelled=False, units=bundle.tracks.units)
     sys.stdout.write(score_table(file.ids, bundle.tracks.score(paths)))
 
 
 def _read(
-    path: Path, view: View | None, frame_size: str | None, fps: float | None, *, labelled: bool
+    path: Path,
+    view: View | None,
+    frame_size: str | None,
+    fps: float | None,
+    *,
+    labelled: bool,
+    units: Units | None = None,
 ) -> tuple[TrackFile, Tracks]:
-    """The file, and its tracks in the model's units: the camera's if there is a `view`, or else their own."""
+    """The file, and its tracks in the camera's units if there is a `view`, or else in `units` or its own."""
     from oddwatch.device.tabular.track_files import read_tracks
 
     size = None
@@ -148,12 +156,4 @@ def _read(
             "and give all tracks for this model in the same units"
         )
     file = read_tracks(path, labelled=labelled)
-    if view:
-        return file, file.in_view(view, size, fps)
-    for column, values in file.stated.items():
-        if values.max() > values.min() * (1.5 if column == "fps" else 1):
-            log.warning(
-                "%s has %s from %g to %g. Only a camera's bundle allows for that: see `tracks train --base`.",
-                *(path, column, values.min(), values.max()),
-            )
-    return file, file.tracks
+    return file, file.in_view(view, size, fps) if view else file.in_units(units or file.usual_units())

@@ -32,6 +32,7 @@ _NUMBER = re.compile(r"[-+\u2212]?\d[\d.,]*([eE][-+]?\d+)?")
 _DIGITS = re.compile(r"[0-9]+")
 _NORMAL, _ANOMALOUS = ("0", "false", "no", "n", ""), ("1", "true", "yes", "y")
 
+Units = tuple[float, float, float]
 Columns = dict[str, NDArray[Any]]
 
 
@@ -44,6 +45,21 @@ class TrackFile(NamedTuple):
     anomalous: NDArray[np.bool_] | None
     stated: dict[str, Doubles]
     """Each track's value in those of `SOURCE_COLUMNS` that the file has."""
+
+    def usual_units(self) -> Units | None:
+        """The frame width, height and rate of most tracks, where the file states them, and otherwise 0."""
+        width, height, fps = (float(np.median(self.stated.get(column, 0))) for column in SOURCE_COLUMNS)
+        return (width, height, fps) if self.stated else None
+
+    def in_units(self, units: Units | None) -> Tracks:
+        """The tracks as if from video of that width, height and rate, as far as both sides state them."""
+        if not (units and self.stated):
+            return self.tracks
+        starts, points = self.tracks.starts, self.tracks.points.copy()
+        for column, axis, unit in zip(SOURCE_COLUMNS, (1, 2, 0), units, strict=True):
+            if unit and column in self.stated:
+                points[:, axis] *= np.repeat(unit / self.stated[column], np.diff(starts))
+        return Tracks(starts, points)
 
     def in_view(self, view: View, size: tuple[int, int] | None, fps: float | None) -> Tracks:
         """The tracks in seconds and working pixels. The file's columns stand in for `size` and `fps`."""

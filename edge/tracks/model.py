@@ -48,6 +48,8 @@ class TrackModel:
     window_s: float | None = None
     """A camera's model judges stretches this long, in working pixels. With None, whole tracks are judged."""
     alarm: Alarm | None = None
+    units: tuple[float, float, float] | None = None
+    """The frame width, height and rate that whole tracks are measured in; 0 for one that is not known."""
 
     def __post_init__(self) -> None:
         if self.window_s is not None and not 1e-6 < self.window_s < 1e12:

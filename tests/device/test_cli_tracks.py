@@ -13,6 +13,7 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.view import View
 from oddwatch.export import load, save
 from tests.benchmarks.track_files import as_spreadsheet, table
+from tests.eventful import with_actions
 
 USUAL = table(120)
 ODD = "".join(f"stray,{frame},{320 + frame},{350 - 7 * frame}\n" for frame in range(50)) + "dot,0,5,5\n"
@@ -76,6 +77,45 @@ def test_training_on_footage_keeps_a_track_model_that_fits(oddwatch, street_mode
     assert "Kept: tracks." in output
     assert replace(base, tracks=load("yard.npz").tracks).hash == base.hash
 
-    bundle, changes = with_footage(base, Bundle(View(64, 64, 10)), masked=False)
-    assert bundle.tracks is None
-    assert "does not fit" in changes[-1]
+    assert "Kept: tracks." in oddwatch("train", "few.mp4", "-o", "yard.npz")
+    check_verdicts(oddwatch("tracks", "score", "yard.npz", "new.csv", *SOURCE))
+
+    save(with_footage(base, Bundle(View(200, 150, 10)))[0], "smaller.npz")
+    check_verdicts(oddwatch("tracks", "score", "smaller.npz", "new.csv", *SOURCE))
+
+
+def test_no_command_drops_a_stored_part(oddwatch, street_model, street_bundle):
+    oddwatch("tracks", "train", "usual.csv", "-o", "paths.npz")
+    oddwatch("tracks", "train", "usual.csv", "-o", "paths.npz")
+    save(street_bundle, "camera.npz")
+    save(with_actions(street_bundle), "acting.npz")
+    before = {path: path.read_bytes() for path in Path().glob("*.npz")}
+    for command, lost in [
+        (("tracks", "train", "usual.csv", "-o", "camera.npz"), "a camera's model"),
+        (("tracks", "train", "usual.csv", "-o", "acting.npz", "--base", street_model), "an action model"),
+        (("actions", "train", "examples", "-o", "camera.npz"), "a camera's model"),
+        (("train", "few.mp4", "-o", "acting.npz"), "an action model"),
+        (("train", "few.mp4", "-o", "paths.npz"), "a track model"),
+        (("train", "few.mp4", "-o", "acting.npz", "--base", street_model, "--more"), "an action model"),
+        (("export", "paths.npz", "camera.npz"), "a camera's model"),
+    ]:
+        assert f"holds {lost}, which would be lost" in oddwatch(*command, fails=True)
+    assert before == {path: path.read_bytes() for path in Path().glob("*.npz")}
+
+
+def test_whole_tracks_are_converted_to_the_size_and_rate_of_their_model(oddwatch):
+    def restate(name, zoom):
+        with open(name) as file:
+            rows = list(csv.DictReader(file))
+        lines = ["track_id,frame,x,y,frame_width,frame_height,fps"] + [
+            f"{row['track_id']},{zoom * int(row['frame'])},{zoom * float(row['x'])},{zoom * float(row['y'])},"
+            f"{640 * zoom},{360 * zoom},{10 * zoom}"
+            for row in rows
+        ]
+        Path(f"{zoom}-{name}").write_text("\n".join(lines))
+        return f"{zoom}-{name}"
+
+    oddwatch("tracks", "train", restate("usual.csv", 1), "-o", "paths.npz")
+    scores = oddwatch("tracks", "score", "paths.npz", restate("new.csv", 2))
+    assert scores == oddwatch("tracks", "score", "paths.npz", "new.csv")
+    check_verdicts(scores)
