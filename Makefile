@@ -8,7 +8,7 @@ KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/
 
 # The main job, and something that calls each library.
 OLDEST_TESTS := tests/test_main_job.py tests/export/test_parity.py tests/edge/training/test_elm.py \
-	$(addprefix tests/device/test_,$(addsuffix .py,annotate cluster config demo footage record signing stream))
+	$(addprefix tests/device/test_,$(addsuffix .py,annotate camera_trust cluster config demo footage record signing stream))
 
 .PHONY: demo test test-oldest test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture tools lock
 

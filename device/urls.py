@@ -42,11 +42,9 @@ class Url:
         unescaped = self.user and unquote(self.user), self.password and unquote(self.password)
         return list(dict.fromkeys([typed, unescaped]))
 
-    def with_secrets(self) -> list[str]:
-        """The whole URL for each of `logins`, escaped so that the server gets that login exactly."""
-        return [
-            f"{self.scheme}://{escaped_login(login)}{self._address}{self.tail}" for login in self.logins()
-        ]
+    def with_login(self, login: Login) -> str:
+        """The whole URL, escaped so that the server gets this login exactly."""
+        return f"{self.scheme}://{escaped_login(login)}{self._address}{self.tail}"
 
     def password_fields(self) -> list[str]:
         """Each "password=..." or the like in the path and query, with percent escapes undone."""
@@ -56,7 +54,7 @@ class Url:
 
     def fingerprint(self) -> str:
         """Tells URLs apart, yet is too short to confirm a guess at a password."""
-        return hashlib.sha256(self.with_secrets()[0].encode()).hexdigest()[:4]
+        return hashlib.sha256(self.with_login(self.logins()[0]).encode()).hexdigest()[:4]
 
 
 def escaped_login(login: Login) -> str:
@@ -79,6 +77,12 @@ def parse_url(text: str, schemes: Collection[str], *, what: str, example: str) -
     login, address = _split_login(rest)
     if address is None or not rest.isprintable() or not 0 < int(address["port"] or 1) < 65536:
         raise InputError(f"The {what} URL has no valid host and port: write it as {example}.")
+    path = re.split(r"\?\w+=", address["tail"] or "")[0]
+    if (login or address["port"]) and re.search(r"@[\w-]+[.:]\w", path):
+        raise InputError(
+            f"The {what} URL can be read with either of two hosts: "
+            "write any / or ? in the password as %2F or %3F, and any @ in the path as %40."
+        )
     user, colon, password = login.partition(":")
     return Url(
         scheme.lower(),

@@ -169,7 +169,8 @@ def test_the_example_event_fits_the_schema():
 
 
 @each(PAGES)
-def test_command_lines_parse(page):
+def test_command_lines_parse(page, monkeypatch):
+    monkeypatch.setenv("ODDWATCH_SOURCE", "rtsp://127.0.0.1/substream")
     for line in snippets(page):
         if line.startswith("oddwatch ") and "--version" not in line:
             # A synopsis is parsed with all its options given.

@@ -1,6 +1,6 @@
 """Carries FFmpeg's connections to a camera, so that it is oddwatch that decides who gets the password.
 
-FFmpeg cannot pin a certificate, and in PyAV 17 it repeats an RTSP login to any host that it is redirected to.
+FFmpeg cannot pin a certificate, and follows a redirect or a playlist wherever it leads.
 So it is given only ports on loopback, one for each server. Behind each, the relay makes the real connection,
 checks its certificate, and turns the addresses in redirects and playlists into more such ports.
 """

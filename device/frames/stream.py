@@ -178,9 +178,9 @@ class LiveStream:
         return outage
 
     def _read_camera(self, camera: Url) -> Outage:
-        if camera.scheme == "rtsp" and camera.user is None and not camera.password_fields():
-            # With no certificate to check and no password to guard, the relay's work is saved.
-            return self._read_input(camera.with_secrets()[0], _RTSP)
+        if camera.scheme == "rtsp" and not camera.password_fields():
+            # There is no certificate to check, and FFmpeg itself keeps the login from other hosts.
+            return self._read_input(camera.with_login(self._logins[0]), _RTSP)
         options = _RTSP if camera.scheme.startswith("rtsp") else _HTTP
         with Relay(camera, self._logins[0], self._certificates, self._stall_s) as relay:
             outage = self._read_input(relay.url, {**options, "user_agent": relay.user_agent})

@@ -18,7 +18,7 @@ from oddwatch.device.owner_only import restrict
 from oddwatch.edge.errors import InputError
 
 _MAX_NAME = 60
-_STORED = "lock", "device-suffix", "outbox.db*", "deployed"
+_STORED = "lock", "device-suffix", "outbox.db*", "deployed", "camera-certificates"
 """What oddwatch keeps in a state folder, apart from `media`, which looks after its own modes."""
 
 
@@ -100,7 +100,15 @@ def default_device(folder: Path) -> str:
                 with suppress(FileExistsError):
                     os.link(draft.name, file)
         suffix = file.read_text(errors="replace").strip()
-    return name_from(f"{socket.gethostname().partition('.')[0][:40]}-{suffix}")
+        name = name_from(f"{socket.gethostname().partition('.')[0][:40]}-{suffix}")
+        # The host name changes with each container, and the state kept under the last one must follow.
+        earlier = [
+            path for path in folder.iterdir() if path.name.endswith(f"-{suffix}") and not path.is_symlink()
+        ]
+        if earlier:
+            with suppress(FileExistsError):
+                (folder / name).symlink_to(max(earlier, key=os.path.getmtime).name)
+    return name
 
 
 def name_from(text: str) -> str:

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f docs/deploy/Dockerfile -t oddwatch .
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.13-slim-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml README.md requirements.lock ./
 COPY device device
@@ -9,7 +9,7 @@ COPY kernels kernels
 RUN python -m venv /opt/oddwatch \
     && /opt/oddwatch/bin/pip install --no-cache-dir --constraint requirements.lock .
 
-FROM python:3.11-slim-bookworm
+FROM python:3.13-slim-bookworm
 COPY --from=build /opt/oddwatch /opt/oddwatch
 RUN useradd --uid 10001 --no-create-home oddwatch && install -d -o oddwatch -m 700 /data
 USER oddwatch

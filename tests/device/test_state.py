@@ -80,3 +80,13 @@ def test_state_left_readable_is_closed_but_not_the_owner_s_other_things(tmp_path
         state.outbox.put("events", "1")
         assert state.outbox.damaged_file.exists()
         assert open_to_others(folder) == (other_things and {"given", *other_things})
+
+
+def test_state_follows_a_change_of_host_name(monkeypatch):
+    for count, host in enumerate(["first", "second", "third", "first"]):
+        monkeypatch.setattr("socket.gethostname", lambda host=host: host)
+        device = default_device(state_home())
+        assert device.startswith(host)
+        with open_state(state_home() / device / "site") as state:
+            assert (state.recall("starts") or 0) == count
+            state.remember({"starts": count + 1})

@@ -14,7 +14,7 @@ from oddwatch.edge.errors import InputError
 def test_the_login_is_found_and_escaped(password, tail):
     url = parse_source(f"RTSP://admin:{password}@127.0.0.1:8554{tail}")
     assert (url.user, url.password, url.tail) == ("admin", password, tail)
-    assert unquote(urlsplit(url.with_secrets()[0]).password) == password
+    assert unquote(urlsplit(url.with_login(url.logins()[0])).password) == password
     assert str(url) == repr(url) == "rtsp://127.0.0.1:8554"
 
 
@@ -23,7 +23,7 @@ def test_an_at_sign_in_the_query_is_no_login(address):
     text = f"http://{address}/video?user=me@example.test"
     url = parse_source(text)
     assert url.user is None
-    assert url.with_secrets() == [text]
+    assert [url.with_login(login) for login in url.logins()] == [text]
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,8 @@ def test_an_at_sign_in_the_query_is_no_login(address):
         "cam/live?password=hunter2",
         "rtsp://admin:hunter2/live",
         "rtsp://admin:hunter2@",
+        "rtsp://admin:p@hunter2.b/c@127.0.0.1/live",
+        "rtsp://first.last:1234/hunter2@cam:554/live",
         "rtsp://admin:hunter2@cam:99999",
         "mqtt://admin:hunter2@cam:port",
     ],
