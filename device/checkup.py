@@ -12,7 +12,7 @@ from typing import NamedTuple
 from oddwatch.device.delivery.mqtt import Broker, Publisher
 from oddwatch.device.fleet.signing import TrustedKeys
 from oddwatch.device.frames.certificates import pin_folder
-from oddwatch.device.frames.stream import Arrival, LiveStream
+from oddwatch.device.frames.stream import LiveStream
 from oddwatch.device.live.config import Site
 from oddwatch.device.live.plans import Plan, plan_cameras, site_broker
 from oddwatch.device.live.service import device_name
@@ -61,8 +61,8 @@ def _first_frame(plan: Plan, pins: Path) -> Frame:
     stream = LiveStream(plan.source, give_up_s=0, pins=pins)
     with closing(stream.play(lambda: time.monotonic() > deadline)) as items:
         for item in items:
-            if isinstance(item, Arrival):
-                return item.frame
+            if isinstance(item, Frame):
+                return item
     raise InputError(f"{plan.source} gave no picture in {WAIT_S:g} s: check its keyframe interval.")
 
 

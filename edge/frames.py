@@ -1,6 +1,6 @@
 """What the outside world hands to the pipeline and to training."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -22,6 +22,10 @@ class Frame(NamedTuple):
     """Black is 16 and white is 235, as in most video, rather than 0 and 255."""
     damaged: bool = False
     """The decoder reported an error in this picture, or in one that it builds on."""
+    wall_s: float | None = None
+    """Unix time, where it is known."""
+    colour: Callable[[int], Bytes] | None = None
+    """Makes the upright (height, width, 3) RGB picture, shrunk to fit the longest side that it is given."""
 
 
 class Clip(Protocol):

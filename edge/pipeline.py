@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -88,11 +88,24 @@ class Pipeline:
         if self.settings.alert_on and self.witness and self._tracker:
             yield ActionDetector(self.witness, self._tracker, self.settings.alert_on, cells)
 
+    @property
+    def open_incidents(self) -> list[Event]:
+        """Each as it stood when its score was last high."""
+        return [watch.open for watch in self.watches if watch.open]
+
     def set_sensitivity(self, sensitivity: float) -> None:
         """Multiply scores by this from the next frame on."""
         self.settings = replace(self.settings, sensitivity=sensitivity)
 
-    def step(self, luma: Bytes, time_s: float, limited_range: bool = False, damaged: bool = False) -> Result:
+    def step(
+        self,
+        luma: Bytes,
+        time_s: float,
+        limited_range: bool = False,
+        damaged: bool = False,
+        wall_s: float | None = None,
+        colour: Callable[[int], Bytes] | None = None,
+    ) -> Result:
         """Take the next frame; `oddwatch.edge.frames.Frame` describes the arguments."""
         if not math.isfinite(time_s):
             raise InputError(f"expected a frame's time in seconds, got {time_s}")

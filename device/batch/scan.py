@@ -194,7 +194,7 @@ def _scan_recording(
                 frame = frame._replace(time_s=frame.time_s + offset_s)
             result = pipeline.step(*frame)
             for see in onlookers:
-                incidents = [watch.open for watch in pipeline.watches if watch.open]
+                incidents = pipeline.open_incidents
                 see(Moment(number, clip.name, frames - 1, offset_s, frame, result, incidents))
             latest_s.append(frame.time_s)
             rows.append(

@@ -7,7 +7,6 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from oddwatch.device.frames.stream import Arrival
 from oddwatch.device.frames.video import Decoded
 from oddwatch.edge.frames import Bytes, Frame
 
@@ -21,9 +20,8 @@ _QUANTISERS = 4, 8, 16, 31
 _FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
 
 
-def snapshot_jpeg(frame: Frame | Arrival, box: Sequence[int] | None) -> bytes:
+def snapshot_jpeg(frame: Frame, box: Sequence[int] | None) -> bytes:
     """The frame as a JPEG, with `box` (left, top, right, bottom, in the source's pixels) drawn on it."""
-    frame = frame.frame if isinstance(frame, Arrival) else frame
     rgb = to_rgb(frame)
     if box is not None:
         draw_box(rgb, box, frame.luma.shape[::-1])

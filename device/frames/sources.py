@@ -6,8 +6,10 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 
 from oddwatch.device.frames.footage import VideoClip, find_clips
-from oddwatch.device.frames.stream import POLL_S, Arrival, Outage
+from oddwatch.device.frames.stream import POLL_S, Outage, Tap
+from oddwatch.device.frames.video import Decoded
 from oddwatch.device.urls import Url, looks_like_url, parse_url
+from oddwatch.edge.frames import Frame
 
 Source = Url | Path | list[VideoClip]
 """A network camera, a V4L2 device, or recordings."""
@@ -24,15 +26,19 @@ def parse_source(text: str) -> Source:
     return find_clips([Path(text)])
 
 
-def play_clips(clips: Sequence[VideoClip], stopped: Callable[[], bool]) -> Generator[Arrival | Outage]:
+def play_clips(
+    clips: Sequence[VideoClip], stopped: Callable[[], bool], tap: Tap | None = None
+) -> Generator[Frame | Outage]:
     """Yield every frame when it is due, with an `Outage` between clips, until the end or `stopped()`."""
     for index, clip in enumerate(clips):
         if index:
             yield Outage("the clip ended")
         started_at, started_wall_s = time.monotonic(), time.time()
         for frame in clip.frames():
+            if tap and isinstance(frame, Decoded) and not clip.images:
+                tap(frame)
             while not stopped() and (early_s := started_at + frame.time_s - time.monotonic()) > 0:
                 time.sleep(min(early_s, POLL_S))
             if stopped():
                 return
-            yield Arrival(frame, started_wall_s + frame.time_s)
+            yield frame._replace(wall_s=started_wall_s + frame.time_s)

@@ -49,13 +49,6 @@ _UNTIMED = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}
 _REFUSED = (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError)
 
 
-class Arrival(NamedTuple):
-    """A frame, and the Unix time at which it came."""
-
-    frame: Frame
-    wall_s: float
-
-
 class Outage(NamedTuple):
     """Frames have stopped. Stream time may start again after it."""
 
@@ -98,10 +91,10 @@ class LiveStream:
         self._stall_s = stall_s
         self._retry_s = retry_s
         self._answered = False
-        self._items: queue.Queue[tuple[Arrival | Outage | Exception, float]] = queue.Queue(_QUEUE_FRAMES)
+        self._items: queue.Queue[tuple[Frame | Outage | Exception, float]] = queue.Queue(_QUEUE_FRAMES)
         self._closed = threading.Event()
 
-    def play(self, stopped: Callable[[], bool]) -> Generator[Arrival | Outage]:
+    def play(self, stopped: Callable[[], bool]) -> Generator[Frame | Outage]:
         """Yield frames, and one `Outage` whenever they cease, until `stopped()`. Call it once."""
         reader = threading.Thread(target=self._read_for_ever, name=f"read {self._source}", daemon=True)
         reader.start()
@@ -118,7 +111,7 @@ class LiveStream:
                     item = Outage("the stream stalled")
                 if isinstance(item, Exception):
                     raise item
-                if isinstance(item, Arrival):
+                if isinstance(item, Frame):
                     if out:
                         log.info("Receiving video from %s.", self._source)
                     out, distrust, last_frame_at = False, None, time.monotonic()
@@ -218,15 +211,15 @@ class LiveStream:
                 self._tap(frame)
             if untimed:
                 # Waiting for the consumer would falsify the times of the frames behind this one.
-                self._put(Arrival(frame, time.time()), drop_at=-math.inf)
+                self._put(frame._replace(wall_s=time.time()), drop_at=-math.inf)
                 continue
             if self._items.empty():
                 origin = time.monotonic() - frame.time_s
             # A burst that is ahead of the clock can wait its turn. Only a late frame is dropped.
-            self._put(Arrival(frame, time.time()), drop_at=origin + frame.time_s + _MAX_LAG_S)
+            self._put(frame._replace(wall_s=time.time()), drop_at=origin + frame.time_s + _MAX_LAG_S)
         return Outage("the stream ended")
 
-    def _put(self, item: Arrival | Outage | Exception, drop_at: float = math.inf) -> None:
+    def _put(self, item: Frame | Outage | Exception, drop_at: float = math.inf) -> None:
         entry = item, time.monotonic()
         while not self._closed.is_set():
             wait_s = min(drop_at - time.monotonic(), _IDLE_S)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from oddwatch.device.frames.pictures import snapshot_jpeg
 from oddwatch.device.frames.sources import play_clips
-from oddwatch.device.frames.stream import Arrival, LiveStream, Outage
-from oddwatch.device.live.media import CameraMedia, tapped
+from oddwatch.device.frames.stream import LiveStream, Outage
+from oddwatch.device.live.media import CameraMedia
 from oddwatch.device.live.outlets import Outlet, Topics, ledger_key
 from oddwatch.device.live.plans import Plan
 from oddwatch.device.live.reporter import Reporter
@@ -168,24 +168,24 @@ class Camera:
             self._take(Outage("stopped"))
         return True
 
-    def _take(self, item: Arrival | Outage) -> None:
+    def _take(self, item: Frame | Outage) -> None:
         with self._lock:
-            if isinstance(item, Arrival):
+            if isinstance(item, Frame):
                 began = time.monotonic() - (self._stream.lag_s if self._stream else 0)
                 self._reporter.step(item)
                 self.meter.count(time.monotonic() - began)
             else:
                 self._reporter.interrupt(item.reason, time.time())
 
-    def _play(self) -> Generator[Arrival | Outage]:
+    def _play(self) -> Generator[Frame | Outage]:
         source, state = self.plan.source, self._shared.state
+        tap = self._media.tap if self._media else None
         if isinstance(source, list):
-            yield from play_clips(tapped(source, self._media.tap) if self._media else source, self._turn)
+            yield from play_clips(source, self._turn, tap)
             return
         fingerprint = source.fingerprint() if isinstance(source, Url) else str(source)
         known = self._shared.patient or state.has_reached(fingerprint)
         self._dropped_before, self._stream = self.stats().dropped_frames, None
-        tap = self._media.tap if self._media else None
         self._stream = LiveStream(
             source, give_up_s=math.inf if known else NEW_CAMERA_S, tap=tap, pins=self._shared.pins
         )

@@ -5,18 +5,15 @@ import math
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import av
 
-from oddwatch.device.frames.footage import VideoClip
 from oddwatch.device.frames.pictures import snapshot_jpeg
 from oddwatch.device.frames.remux import Cutter, Piece, Remuxer, Track
-from oddwatch.device.frames.stream import Arrival, Tap
 from oddwatch.device.frames.video import Decoded
 from oddwatch.device.live.media_files import MediaFiles, file_stem
 from oddwatch.device.messages import Message
@@ -221,14 +218,14 @@ class CameraMedia:
             if self._now_s >= self._until_s:
                 self._end_clip()
 
-    def event(self, message: Message, frame: Frame | Arrival | None) -> None:
+    def event(self, message: Message, frame: Frame | None) -> None:
         """Act on an event message. `frame` is the one that caused it, if any."""
         with self._lock:
             if message["type"] == "new":
                 if self._save_clips:
                     self._begin_clip(message)
                 if self._save_snapshots and frame is not None:
-                    self._snapshot(message, frame.frame if isinstance(frame, Arrival) else frame)
+                    self._snapshot(message, frame)
             elif message["type"] == "end" and message["id"] in self._incidents:
                 self._incidents.remove(message["id"])
                 if not self._incidents:
@@ -282,19 +279,3 @@ class CameraMedia:
                 files.finish(path)
 
         self._pictures.submit(save, frame.luma.size * 3 // 2)
-
-
-@dataclass(frozen=True)
-class _TappedClip(VideoClip):
-    tap: Tap = lambda _frame: None
-
-    def frames(self) -> Iterator[Frame]:
-        for frame in super().frames():
-            if isinstance(frame, Decoded):
-                self.tap(frame)
-            yield frame
-
-
-def tapped(clips: Sequence[VideoClip], tap: Tap) -> list[VideoClip]:
-    """The same recordings, calling `tap` as a `LiveStream` would. Numbered images give no clips."""
-    return [clip if clip.images else _TappedClip(clip.name, clip.path, tap=tap) for clip in clips]

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable
 
-from oddwatch.device.frames.stream import Arrival
 from oddwatch.device.live.outlets import Outlet
 from oddwatch.device.messages import Message, Messages
 from oddwatch.edge import Pipeline
@@ -41,14 +40,15 @@ class Reporter:
         outlet.alarm(False)
         self._set_health("starting", now_s)
 
-    def step(self, arrival: Arrival) -> None:
-        """Score a frame."""
-        self.frame, self._offset_s = arrival.frame, arrival.wall_s - arrival.frame.time_s
-        result = self.pipeline.step(*arrival.frame)
+    def step(self, frame: Frame) -> None:
+        """Score a frame that has its wall time."""
+        assert frame.wall_s is not None
+        self.frame, self._offset_s = frame, frame.wall_s - frame.time_s
+        result = self.pipeline.step(*frame)
         self._report(result.events)
-        self._set_health(result.health, arrival.wall_s, result.notice)
+        self._set_health(result.health, frame.wall_s, result.notice)
         self._outlet.score((result.score or 0.0) if self.armed else 0.0)
-        if not arrival.frame.damaged and self.pipeline.damaged_frames >= 2 * self._damage_logged:
+        if not frame.damaged and self.pipeline.damaged_frames >= 2 * self._damage_logged:
             self._log_damage()
 
     def interrupt(self, reason: str, now_s: float) -> None:

@@ -20,9 +20,10 @@ from oddwatch.device.frames.certificates import Certificates, pin_folder
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.relay import Relay
 from oddwatch.device.frames.sources import parse_source
-from oddwatch.device.frames.stream import Arrival, Outage
+from oddwatch.device.frames.stream import Outage
 from oddwatch.device.frames.wire import readdress_digest
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Frame
 from tests.device.test_stream import live, until
 from tests.servers import RtspCamera, Subscriber, wait_for
 from tests.tls_cameras import SecureMediamtx, WebCamera, fingerprint, self_signed
@@ -124,7 +125,7 @@ def test_rtsps_goes_out_on_a_new_certificate_until_the_remedy(serve, video, tmp_
 
     with live(with_login(f"rtsps://{server.secure_address}/cam")) as items:
         with RtspCamera(video, server.url):
-            until(items, Arrival)
+            until(items, Frame)
             assert plays(server.url)
             server.stop()
             until(items, Outage)
@@ -132,7 +133,7 @@ def test_rtsps_goes_out_on_a_new_certificate_until_the_remedy(serve, video, tmp_
         owner = threading.Thread(target=lambda: follow_remedy(wait_for(errors)[0]))
         owner.start()
         with RtspCamera(video, server.start().url):
-            until(items, Arrival)
+            until(items, Frame)
         owner.join()
     (error,) = errors()
     assert server.secure_address in error and fingerprint(certificate) in error

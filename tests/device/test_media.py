@@ -13,12 +13,19 @@ import pytest
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import find_clips
 from oddwatch.device.frames.sources import parse_source
-from oddwatch.device.frames.stream import Arrival, LiveStream
+from oddwatch.device.frames.stream import LiveStream
 from oddwatch.device.live import media as media_module
-from oddwatch.device.live.media import Media, tapped
+from oddwatch.device.live.media import Media
+from oddwatch.edge.frames import Frame
 from tests.servers import HttpCamera, RtspCamera
 
 NOISE = np.random.default_rng(0).integers(0, 256, (96, 128), np.uint8)
+
+
+def tapped(video, camera):
+    for frame in find_clips([video])[0].frames():
+        camera.tap(frame)
+        yield frame
 
 
 def film(path, frames=200, **options):
@@ -43,7 +50,7 @@ def message(kind, number=1, interrupted=False):
 
 def play(camera, video, script):
     """`script` maps a frame's index to its message."""
-    for index, frame in enumerate(tapped(find_clips([video]), camera.tap)[0].frames()):
+    for index, frame in enumerate(tapped(video, camera)):
         if index in script:
             camera.event(script[index], frame)
 
@@ -104,7 +111,7 @@ def test_files_are_private_and_overlapping_incidents_share_a_clip(tmp_path, vide
 def test_a_clip_is_bounded_and_holds_nothing_that_was_forgotten(tmp_path, video, monkeypatch):
     monkeypatch.setattr(media_module, "MAX_CLIP_S", 2.95)
     with closing(Media(tmp_path, 100).camera("yard", False, True, 30)) as camera:
-        for index, frame in enumerate(tapped(find_clips([video]), camera.tap)[0].frames()):
+        for index, frame in enumerate(tapped(video, camera)):
             if index == 45:
                 camera.forget()
             if index == 50:
@@ -204,8 +211,8 @@ def clip_of(url, folder):
         seen = []
         with closing(stream.play(lambda: len(seen) == 20)) as items:
             for item in items:
-                assert isinstance(item, Arrival)
-                seen.append(item.frame)
+                assert isinstance(item, Frame)
+                seen.append(item)
                 if len(seen) == 10:
                     camera.event(message("new"), item)
     assert media.failures == 0

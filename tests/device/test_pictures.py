@@ -7,7 +7,6 @@ import pytest
 
 from oddwatch.device.frames.footage import find_clips
 from oddwatch.device.frames.pictures import LONGEST_SIDE, MAX_JPEG_BYTES, RED, draw_box, snapshot_jpeg, to_rgb
-from oddwatch.device.frames.stream import Arrival
 from oddwatch.edge.frames import Frame
 
 GREEN = 40, 180, 90
@@ -31,7 +30,7 @@ def green_frame(path, rotation=0):
 def test_a_snapshot_is_in_colour_with_the_box_round_the_place(tmp_path):
     frame = green_frame(tmp_path / "a.mp4")
     jpeg = snapshot_jpeg(frame, (60, 40, 100, 80))
-    assert snapshot_jpeg(Arrival(frame._replace(time_s=3.0), 0.0), [60, 40, 100, 80]) == jpeg
+    assert snapshot_jpeg(frame._replace(time_s=3.0, wall_s=0.0), [60, 40, 100, 80]) == jpeg
     rgb = shown(jpeg)
     assert rgb[60, 80] == pytest.approx(GREEN, abs=6)
     assert rgb[5, 5] == pytest.approx([255] * 3, abs=4)

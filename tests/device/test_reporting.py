@@ -13,7 +13,6 @@ from oddwatch.device.delivery.mqtt import Publisher, parse_broker
 from oddwatch.device.delivery.outbox import Outbox
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
 from oddwatch.device.frames.encode import write_video
-from oddwatch.device.frames.stream import Arrival
 from oddwatch.device.live.outlets import Lines, Topics
 from oddwatch.device.live.reporter import Reporter
 from oddwatch.device.live.state import State
@@ -42,7 +41,7 @@ def lines(output, kind):
 def watch_all(bundle, frames, outlet):
     reporter = Reporter(Pipeline(bundle), Messages(bundle.hash), outlet, 0)
     for frame in frames:
-        reporter.step(Arrival(frame, frame.time_s))
+        reporter.step(frame._replace(wall_s=frame.time_s))
     reporter.interrupt("stopped", 99)
 
 
@@ -84,7 +83,7 @@ def test_the_notice_is_printed_logged_and_retained(
         0,
     )
     for frame in street.frames():
-        reporter.step(Arrival(frame, frame.time_s))
+        reporter.step(frame._replace(wall_s=frame.time_s))
     publisher.close(lambda: not publisher.connected)
     with Subscriber(mosquitto.port) as latecomer:
         wait_for(lambda: latecomer.payloads("notice"))

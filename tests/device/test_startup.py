@@ -21,7 +21,7 @@ from oddwatch.device.frames import sources
 from oddwatch.device.cli import main
 from oddwatch.kernels.cache import KernelCache
 
-load, play, state = KernelCache.load_overload, sources.Arrival, {"playing": False, "late": [], "compiled": []}
+load, play, state = KernelCache.load_overload, sources.play_clips, {"playing": False, "late": [], "compiled": []}
 
 def loading(cache, signature, context):
     found = load(cache, signature, context)
@@ -29,14 +29,14 @@ def loading(cache, signature, context):
     state["compiled"] += [cache._function.__name__] * (found is None)
     return found
 
-def arriving(*fields):
+def playing(*arguments):
     state["playing"] = True
-    return play(*fields)
+    return play(*arguments)
 
 class Clock:
     time, monotonic = time.time, iter(range(0, 10**9, 1000)).__next__
 
-KernelCache.load_overload, sources.Arrival, sources.time = loading, arriving, Clock
+KernelCache.load_overload, sources.play_clips, sources.time = loading, playing, Clock
 assert main(["run", *sys.argv[1:]]) == 0
 print(json.dumps(state | {"modules": list(sys.modules)}))
 """

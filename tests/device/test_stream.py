@@ -10,8 +10,9 @@ import pytest
 
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.sources import parse_source
-from oddwatch.device.frames.stream import Arrival, LiveStream, Outage
+from oddwatch.device.frames.stream import LiveStream, Outage
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Frame
 from tests.servers import HttpCamera, Mediamtx, RtspCamera, free_port, wait_for
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (10, 96, 128), np.uint8)
@@ -46,18 +47,18 @@ def test_rtsp_is_reopened_after_the_server_dies(serve, video):
     server = serve(Mediamtx, login=("admin", "p@ss#+1"))
     with live(server.url.replace("://", "://admin:p@ss#+1@")) as items:
         with RtspCamera(video, server.url):
-            assert until(items, Arrival).frame.luma.shape == (96, 128)
-            times = [until(items, Arrival).frame.time_s for _ in range(10)]
+            assert until(items, Frame).luma.shape == (96, 128)
+            times = [until(items, Frame).time_s for _ in range(10)]
             assert np.median(np.diff(times)) == pytest.approx(0.05)
             server.stop()
             until(items, Outage)
         with RtspCamera(video, server.start().url):
-            assert until(items, Arrival).frame.time_s == 0
+            assert until(items, Frame).time_s == 0
 
 
 def test_a_stalled_stream_is_reopened(jpeg):
     with HttpCamera(jpeg, frames=20) as camera, live(f"http://{camera.address}/", stall_s=0.5) as items:
-        for kind in Arrival, Outage, Arrival:
+        for kind in Frame, Outage, Frame:
             until(items, kind)
         assert len(camera.served) >= 2
 
@@ -65,7 +66,7 @@ def test_a_stalled_stream_is_reopened(jpeg):
 def test_mjpeg_is_timed_by_its_arrival(jpeg):
     with HttpCamera(jpeg, interval_s=0.1) as camera, live(f"http://{camera.address}/") as items:
         first, *_, last = itertools.islice(items, 15)
-    assert last.frame.time_s - first.frame.time_s == pytest.approx(last.wall_s - first.wall_s, abs=0.2)
+    assert last.time_s - first.time_s == pytest.approx(last.wall_s - first.wall_s, abs=0.2)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_the_camera_gets_the_exact_password(jpeg, typed, real):
         HttpCamera(jpeg, login=("admin", real)) as camera,
         live(f"http://admin:{typed}@{camera.address}/v?a=b%20c", give_up_s=30) as items,
     ):
-        assert isinstance(next(items), Arrival)
+        assert isinstance(next(items), Frame)
     assert camera.served == ["/v?a=b%20c"]
 
 
@@ -115,7 +116,7 @@ def test_a_thousand_failed_attempts_leak_nothing(jpeg):
         camera.verify_request = lambda *_: attempts.append(1) or len(attempts) > 1000
         before = held()
         with live(f"http://{camera.address}/", retry_s=0) as items:
-            assert [type(next(items)), type(next(items))] == [Outage, Arrival]
+            assert [type(next(items)), type(next(items))] == [Outage, Frame]
         assert wait_for(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
 
 
@@ -124,7 +125,7 @@ def test_a_slow_consumer_loses_frames_but_not_the_connection(jpeg):
         stream = LiveStream(parse_source(f"http://{camera.address}/"))
         with play(stream) as items:
             for item in items:
-                assert isinstance(item, Arrival)
+                assert isinstance(item, Frame)
                 if stream.dropped:
                     break
                 time.sleep(0.1)
