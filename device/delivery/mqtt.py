@@ -21,7 +21,7 @@ from oddwatch.device.delivery.link import (
     Link,
     connect,
 )
-from oddwatch.device.delivery.outbox import Outbox, as_bytes
+from oddwatch.device.delivery.outbox_protocol import NoOutbox, Outbox
 from oddwatch.device.delivery.roll_call import Response, RollCall
 from oddwatch.device.delivery.sender import Item, Refusals, Sender
 from oddwatch.device.delivery.trials import Trials
@@ -38,6 +38,11 @@ _RETRY_S = 0.1, 5.0
 _TICK_S = 1.0
 _SURE_BYTES = 512
 """A payload that any broker is taken to accept."""
+
+
+def as_bytes(payload: str | bytes) -> bytes:
+    """Text as UTF-8."""
+    return payload.encode() if isinstance(payload, str) else payload
 
 
 class Publisher:
@@ -60,7 +65,7 @@ class Publisher:
     ) -> None:
         self._broker = broker
         self._status_topic = status_topic
-        self._outbox = Outbox(None) if outbox is None else outbox
+        self._outbox = NoOutbox() if outbox is None else outbox
         self._refusals = Refusals(self._outbox)
         self._trials = Trials(broker, self._refusals)
         self._handlers = Handlers()

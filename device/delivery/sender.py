@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 
 from oddwatch.device.delivery import link as links
 from oddwatch.device.delivery.link import Answer, Incoming, Link
-from oddwatch.device.delivery.outbox import Outbox
-from oddwatch.device.delivery.outbox_file import Entry
+from oddwatch.device.delivery.outbox_protocol import Entry, Outbox
 
 log = logging.getLogger(__name__)
 

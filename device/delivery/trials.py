@@ -10,6 +10,7 @@ from contextlib import suppress
 from oddwatch.device.delivery.broker import Broker
 from oddwatch.device.delivery.failures import ConnectError
 from oddwatch.device.delivery.link import ALL_FEATURES, Closed, Heard, Identity, connect
+from oddwatch.device.delivery.outbox_protocol import Entry
 from oddwatch.device.delivery.sender import Item, Refusals, Sender
 from oddwatch.edge.errors import InputError
 
@@ -67,9 +68,9 @@ class Trials:
         outbox = self._refusals.outbox
         if not sender.idle:
             return
-        entries = []
+        entries: list[Entry] = []
         if outbox.set_aside < self._aside_before:
-            entries = outbox.entries(aside=True)
+            entries += outbox.entries(aside=True)
         elif time.monotonic() >= self._retry_at:
             self._retry_at = time.monotonic() + RETRY_S
             smallest: dict[str, int] = {}

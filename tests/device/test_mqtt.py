@@ -1,14 +1,15 @@
 import queue
+import resource
 import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
 from oddwatch.device.delivery import link, mqtt, trials
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
-from oddwatch.device.delivery.outbox import Outbox
+from oddwatch.device.live.state import open_state
 from oddwatch.edge.errors import InputError
-from tests.device.test_outbox import failing_disk, files
 from tests.servers import Amqtt, Certificates, Mosquitto, Subscriber, free_port, wait_for
 
 STATUS, EVENTS, STATE = "oddwatch/pi/status", "oddwatch/pi/yard/events", "oddwatch/pi/yard/state"
@@ -19,10 +20,25 @@ def close(publisher, timeout_s=30):
     publisher.close(lambda: time.monotonic() > deadline)
 
 
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@contextmanager
+def failing_disk():
+    """No file of this process can be written to."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 @pytest.fixture
 def outbox(tmp_path):
-    with Outbox(tmp_path / "state" / "outbox.db") as outbox:
-        yield outbox
+    with open_state(tmp_path / "state") as state:
+        yield state.outbox
 
 
 @pytest.fixture
@@ -154,10 +170,10 @@ def test_an_oversized_picture_does_not_break_the_link(serve, started, version, c
 def test_a_failing_disk_stops_nothing_and_an_idle_one_is_not_written(mosquitto, started, outbox, tmp_path):
     with Subscriber(mosquitto.port) as subscriber:
         publisher = started(mosquitto.url)
-        before = files(tmp_path / "state" / "outbox.db")
+        before = files(tmp_path / "state")
         publisher.retain(STATE, "OFF")
         time.sleep(1.2)
-        assert files(tmp_path / "state" / "outbox.db") == before
+        assert files(tmp_path / "state") == before
         with failing_disk():
             for number in range(5):
                 outbox.put(EVENTS, str(number))

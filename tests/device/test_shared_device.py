@@ -9,7 +9,7 @@ import pytest
 from oddwatch.device.delivery import link
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
 from tests.device.sites import as_process, until, write_site
-from tests.device.test_mqtt import STATUS, close
+from tests.device.test_mqtt import STATUS, close, outbox  # noqa: F401
 from tests.servers import Mosquitto, RtspCamera, Subscriber, wait_for
 
 WATCHER = f"""
@@ -71,17 +71,17 @@ def test_a_dead_camera_never_reads_as_clear_and_live_ones_stay(serve, spawn, opt
 
 
 @pytest.mark.parametrize("settings", [[], ["retain_available false"]], ids=str)
-def test_a_camera_that_died_while_this_process_was_away_is_not_revived(serve, spawn, settings):
+def test_a_camera_that_died_while_this_process_was_away_is_not_revived(serve, spawn, outbox, settings):  # noqa: F811
     broker = serve(Mosquitto, settings=settings)
-    first = Publisher(parse_broker(broker.url), STATUS)
-    second = Publisher(parse_broker(broker.url), STATUS, first._outbox)
+    first = Publisher(parse_broker(broker.url), STATUS, outbox)
+    second = Publisher(parse_broker(broker.url), STATUS, outbox)
     with Subscriber(broker.port) as subscriber:
         process = spawn("-c", WATCHER, broker.url, "yard")
         until_watched(subscriber, "yard")
         if settings:
             first.retain("oddwatch/pi/gate/health", "ok")
             first.start()
-            wait_for(lambda: first._outbox.recall(f"#others/{STATUS}"))
+            wait_for(lambda: outbox.recall(f"#others/{STATUS}"))
             close(first)
             wait_for(lambda: subscriber.payloads("status")[-2:] == ["offline", "online"])
             until_watched(subscriber, "yard")
