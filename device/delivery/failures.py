@@ -27,7 +27,7 @@ class LoginError(ConnectError):
     """The broker turned down the user, the password or the client id."""
 
 
-def untrusted(broker: Broker, error: ssl.SSLCertVerificationError) -> ConnectError:
+def _untrusted(broker: Broker, error: ssl.SSLCertVerificationError) -> ConnectError:
     """The error for a certificate that failed its check."""
     code = error.verify_code
     if code in _OTHER_NAME:
@@ -50,12 +50,18 @@ def untrusted(broker: Broker, error: ssl.SSLCertVerificationError) -> ConnectErr
     return ConnectError(f"its certificate is not trusted: {error.verify_message.rstrip('.')}", remedy)
 
 
-def failed_handshake(error: OSError) -> ConnectError:
-    """The error for a TLS connection that failed, other than by the check of the broker's certificate."""
-    return ConnectError(
-        f"TLS failed: {getattr(error, 'reason', None) or error.strerror}",
-        "check that this port is for TLS, and whether the broker wants a cert_file and key_file",
-    )
+def unreachable(broker: Broker, error: OSError | UnicodeError) -> ConnectError:
+    """The error for a connection that failed before any MQTT was spoken."""
+    if isinstance(error, UnicodeError):
+        return ConnectError("not a host name")
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return _untrusted(broker, error)
+    if broker.encrypted and isinstance(error, ssl.SSLError | ConnectionResetError):
+        return ConnectError(
+            f"TLS failed: {getattr(error, 'reason', None) or error.strerror}",
+            "check that this port is for TLS, and whether the broker wants a cert_file and key_file",
+        )
+    return ConnectError(error.strerror or str(error))
 
 
 def turned_away(broker: Broker, code: ReasonCode | None) -> ConnectError:

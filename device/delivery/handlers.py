@@ -13,7 +13,7 @@ Handler = Callable[[bytes, bool, str], object]
 """Takes the payload, whether the broker had it retained, and the topic."""
 
 MAX_WAITING = 1000
-"""Messages that may wait for a slow handler. Later ones are dropped and counted in the log."""
+"""Messages that may wait for a slow handler. Later ones are dropped and logged."""
 
 
 class Handlers:
@@ -22,15 +22,10 @@ class Handlers:
     def __init__(self) -> None:
         self._routes: list[tuple[str, Handler]] = []
         self._calls: queue.SimpleQueue[tuple[Handler, bytes, bool, str] | None] = queue.SimpleQueue()
-        self._dropped = self._failed = 0
 
     def add(self, pattern: str, handler: Handler) -> None:
         """Send the topics that match `pattern` to `handler`."""
         self._routes.append((pattern, handler))
-
-    def remove(self, pattern: str, handler: Handler) -> None:
-        """Undo `add`."""
-        self._routes.remove((pattern, handler))
 
     def topics(self) -> list[str]:
         """The patterns to subscribe to."""
@@ -43,10 +38,8 @@ class Handlers:
                 continue
             if self._calls.qsize() < MAX_WAITING:
                 self._calls.put((handler, payload, retained, topic))
-                continue
-            self._dropped += 1
-            if self._dropped.bit_count() == 1:
-                log.warning("Messages come too fast on %r: %d ignored so far.", topic, self._dropped)
+            else:
+                log.warning("Messages come too fast on %r: one was ignored.", topic)
 
     def start(self) -> None:
         """Start the thread."""
@@ -62,6 +55,4 @@ class Handlers:
             try:
                 handler(payload, retained, topic)
             except (Exception, SystemExit):  # One bad message must not silence all later ones.
-                self._failed += 1
-                if self._failed <= 10 or self._failed.bit_count() == 1:
-                    log.exception("A message on %r could not be handled.", topic)
+                log.exception("A message on %r could not be handled.", topic)

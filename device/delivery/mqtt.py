@@ -1,30 +1,18 @@
 """A device's link to its broker: everything at QoS 1 if it has that, in order, across lost connections."""
 
 import logging
-import queue
 import secrets
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from oddwatch.device.delivery.broker import Broker, check_client_id, parse_broker
+from oddwatch.device.delivery.connection import ClientId, Features, Outgoing, connect
 from oddwatch.device.delivery.failures import ConnectError, LoginError
 from oddwatch.device.delivery.handlers import Handler, Handlers
-from oddwatch.device.delivery.link import (
-    ALL_FEATURES,
-    Closed,
-    Features,
-    Heard,
-    Identity,
-    Incoming,
-    Link,
-    connect,
-)
 from oddwatch.device.delivery.outbox_protocol import NoOutbox, Outbox
-from oddwatch.device.delivery.roll_call import Response, RollCall
-from oddwatch.device.delivery.sender import Item, Refusals, Sender
-from oddwatch.device.delivery.trials import Trials
+from oddwatch.device.delivery.refusals import Refusals
+from oddwatch.device.delivery.session import Session
 from oddwatch.edge.errors import InputError
 
 __all__ = ["Broker", "Handler", "Publisher", "parse_broker"]
@@ -34,15 +22,7 @@ log = logging.getLogger(__name__)
 REPEAT_S = 60.0
 """How often the retained values are sent to a broker that does not retain them."""
 
-_RETRY_S = 0.1, 5.0
-_TICK_S = 1.0
-_SURE_BYTES = 512
-"""A payload that any broker is taken to accept."""
-
-
-def as_bytes(payload: str | bytes) -> bytes:
-    """Text as UTF-8."""
-    return payload.encode() if isinstance(payload, str) else payload
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5.0
 
 
 class Publisher:
@@ -52,7 +32,7 @@ class Publisher:
     `status_topic`, whose will is `offline`. So `retain` the first values before `start`, and no value left by
     an earlier run shows as current. With no `status_topic` it is a plain client.
 
-    A `client_id` is used as it is, and then no second connection is made: the broker may allow no other id.
+    A `client_id` is used as it is, and for one connection at a time: the broker may allow no other id.
     """
 
     def __init__(
@@ -63,27 +43,24 @@ class Publisher:
         *,
         client_id: str | None = None,
     ) -> None:
-        self._broker = broker
-        self._status_topic = status_topic
+        self._broker, self._status_topic = broker, status_topic
         self._outbox = NoOutbox() if outbox is None else outbox
+        self._client_id = ClientId.random() if client_id is None else ClientId(check_client_id(client_id))
         self._refusals = Refusals(self._outbox)
-        self._trials = Trials(broker, self._refusals)
         self._handlers = Handlers()
-        self._identity = Identity.of(None if client_id is None else check_client_id(client_id))
-        self._features = ALL_FEATURES
-        self._roll_call: RollCall | None = None
-        self._inbox: queue.SimpleQueue[Heard | None] = queue.SimpleQueue()
-        self._lock = threading.RLock()
-        self._sender: Sender | None = None
+        self._features = Features()
         self._retained: dict[str, bytes] = {}
-        self._finishing = self._parted = False
+        self._session: Session | None = None
+        self._lock = threading.RLock()
+        """Makes a new session get each retained value and subscription, and in order."""
+        self._finishing = False
         self._abandoned = threading.Event()
-        self._thread: threading.Thread | None = None
+        self._thread = threading.Thread(target=self._work, name="mqtt", daemon=True)
 
     @property
     def connected(self) -> bool:
         """Whether there is a connection now."""
-        return self._sender is not None
+        return self._session is not None
 
     @property
     def refused(self) -> int:
@@ -93,7 +70,7 @@ class Publisher:
     def start(self, *, must_connect: bool = True) -> None:
         """Connect. A refused login raises InputError, and with `must_connect` so does any other failure."""
         try:
-            self._begin(self._connect())
+            self._connect()
         except LoginError:
             raise InputError(
                 f"The broker at {self._broker} refused the login: check USER and PASSWORD in "
@@ -105,38 +82,26 @@ class Publisher:
                     f"Cannot reach an MQTT broker at {self._broker} ({error}): {error.remedy}."
                 ) from None
         self._handlers.start()
-        self._trials.start()
-        self._thread = threading.Thread(target=self._work, name="mqtt", daemon=True)
+        self._outbox.on_put = self._wake
         self._thread.start()
 
     def retain(self, topic: str, payload: str | bytes) -> None:
         """Set a retained value. It is not stored, and the latest is sent again on every connection."""
         with self._lock:
-            self._retained[topic] = as_bytes(payload)
-            self._add(Item(topic, as_bytes(payload), retain=True))
+            self._retained[topic] = _as_bytes(payload)
+            self.send_now(topic, payload, retain=True)
 
     def resend(self) -> None:
         """Send every retained value again."""
         with self._lock:
             for topic, payload in self._retained.items():
-                self._add(Item(topic, payload, retain=True))
-            self._say(b"online")
+                self.send_now(topic, payload, retain=True)
+            if self._status_topic is not None:
+                self.send_now(self._status_topic, "online", retain=True)
 
     def send_now(self, topic: str, payload: str | bytes, retain: bool = False) -> bool:
-        """Send on this connection or never. False if there is none, or the message is known to be too big."""
-        item = Item(topic, as_bytes(payload), retain)
-        with self._lock:
-            if (sender := self._sender) is None:
-                return False
-            if not sender.link.fits(topic, as_bytes(payload)):
-                self._refusals.note(item, f"{item.size} bytes are over its size limit")
-                return False
-            untried = item.size > max(_SURE_BYTES, sender.largest, self._trials.largest)
-            has_spare = not (sender.link.reports_refusals or self._identity.exact)
-            if has_spare and (untried or self._trials.holds(topic)):
-                return self._trials.add(item)
-            self._add(item)
-            return True
+        """Send on this connection or never. False if there is none."""
+        return self._post(Outgoing(topic, _as_bytes(payload), retain))
 
     def subscribe(self, topic: str, handler: Handler) -> None:
         """Call `handler(payload, retained, topic)` for each message on `topic`, which may have wildcards.
@@ -145,67 +110,57 @@ class Publisher:
         """
         with self._lock:
             self._handlers.add(topic, handler)
-            self._add(Item(topic))
+            self._post(Outgoing(topic))
 
     def round_trip(self, topic: str, timeout_s: float) -> float:
         """The seconds that a test message on `topic` takes to come back. Raise InputError if it does not."""
         token, back = secrets.token_hex(8).encode(), threading.Event()
-
-        def listen(payload: bytes, _retained: bool, _topic: str) -> None:
-            if payload == token:
-                back.set()
-
         began = time.monotonic()
-        self.subscribe(topic, listen)
-        try:
-            if not self.send_now(topic, token):
-                raise InputError(f"Lost the broker at {self._broker}: check that it is running.")
-            if not back.wait(timeout_s):
-                raise InputError(
-                    f"A test message did not come back from {self._broker} in {timeout_s:g} s: "
-                    f"let this user read and write {topic}."
-                )
-            return time.monotonic() - began
-        finally:
-            self._handlers.remove(topic, listen)
+        self.subscribe(topic, lambda payload, *_: back.set() if payload == token else None)
+        if not self.send_now(topic, token):
+            raise InputError(f"Lost the broker at {self._broker}: check that it is running.")
+        if not back.wait(timeout_s):
+            raise InputError(
+                f"A test message did not come back from {self._broker} in {timeout_s:g} s: "
+                f"let this user read and write {topic}."
+            )
+        return time.monotonic() - began
 
     def close(self, give_up: Callable[[], bool]) -> None:
         """Wait until all is acknowledged or set aside, or until `give_up()`. Say `offline`, and hang up."""
-        if self._thread is None:
+        if self._thread.ident is None:
             return
         self._finishing = True
-        self._inbox.put(None)
+        self._wake()
         while self._thread.is_alive() and not give_up():
             self._thread.join(0.05)
         self._abandoned.set()
-        self._inbox.put(None)
+        self._wake()
         self._thread.join(1.0)
-        self._trials.stop()
         self._handlers.stop()
         self._outbox.flush()
         if left := self._outbox.backlog + self._outbox.set_aside:
             log.warning("%d event messages were not acknowledged by %s.", left, self._broker)
 
-    def _connect(self) -> Link:
-        return connect(self._broker, self._identity, self._status_topic, self._inbox.put)
+    def _wake(self) -> None:
+        self._post(None)
 
-    def _begin(self, link: Link) -> None:
+    def _post(self, message: Outgoing | None) -> bool:
+        """Hand `message` to the connection's thread, if there is a connection."""
+        if session := self._session:
+            session.connection.inbox.put(message)
+        return session is not None
+
+    def _connect(self) -> None:
+        connection = connect(self._broker, self._client_id, self._status_topic)
+        if self._status_topic is not None:
+            self._note_features(connection.features)
         with self._lock:
-            self._sender = Sender(link, self._refusals)
-            self._parted = False
-            for topic in self._handlers.topics():
-                self._add(Item(topic))
-            if self._status_topic is not None:
-                self._note_features(link.features)
-                self._roll_call = RollCall(self._status_topic, self._retained)
-                for topic in self._roll_call.subscriptions():
-                    self._add(Item(topic))
-                if not link.features.retain:
-                    for topic in self._known_others():
-                        self._add(Item(topic, b"offline", retain=True))
-            self._outbox.on_put = lambda: self._inbox.put(None)
-            self._sender.collect()
+            self._session = Session(
+                connection, self._outbox, self._refusals, self._handlers, self._status_topic, self._retained
+            )
             self.resend()
+            self._wake()
 
     def _note_features(self, features: Features) -> None:
         if features.qos < self._features.qos:
@@ -220,60 +175,27 @@ class Publisher:
                 "In Mosquitto, remove retain_available.",
                 *(self._broker, REPEAT_S),
             )
-        self._features = self._trials.features = features
-
-    def _known_others(self) -> list[str]:
-        """Store and return the health topics of other processes, for a broker that does not retain them."""
-        key = f"#others/{self._status_topic}"
-        topics = {*(self._outbox.recall(key) or "").splitlines()}
-        topics.update(self._roll_call.others() if self._roll_call else ())
-        others = sorted(topics - self._retained.keys())
-        self._outbox.remember({key: "\n".join(others) or None})
-        return others
-
-    def _respond(self, sender: Sender, response: Response) -> None:
-        if self._parted or self._status_topic is None:
-            return
-        for topic in response.absent:
-            sender.add_first(Item(topic, b"offline", retain=True))
-        if response.online and not sender.holds(self._status_topic):
-            self._say(b"online")
-        for topic in response.present:
-            self._add(Item(topic, self._retained[topic], retain=True))
-
-    def _add(self, item: Item) -> None:
-        with self._lock:
-            if self._sender is not None and not self._parted:
-                if item.payload is not None:
-                    self._sender.collect()
-                self._sender.add(item)
-                self._inbox.put(None)
-
-    def _say(self, status: bytes) -> None:
-        if self._status_topic is not None:
-            self._add(Item(self._status_topic, status, retain=True))
+        self._features = features
 
     def _work(self) -> None:
-        retry_s, last_cause = _RETRY_S[0], ""
-        while not self._abandoned.is_set():
-            if (sender := self._sender) is not None:
+        pause_s, last_cause = _SHORTEST_PAUSE_S, ""
+        while True:
+            if session := self._session:
                 began = time.monotonic()
-                if self._serve(sender):
+                if self._serve(session):
                     return
-                hint = (
-                    " If this repeats, check that no other client has this client id." * self._identity.exact
-                )
+                hint = " If this repeats, check that no other client has this client id."
+                hint = hint if self._client_id.exact else ""
                 log.warning("Lost the broker at %s; keeping events until it is back.%s", self._broker, hint)
-                if sender.largest or time.monotonic() > began + _RETRY_S[1]:
-                    retry_s = _RETRY_S[0]
-            if (self._finishing and self._status_topic is None and not self._outbox.backlog) or (
-                self._abandoned.wait(retry_s)
-            ):
+                if session.sender.largest or time.monotonic() > began + _LONGEST_PAUSE_S:
+                    pause_s = _SHORTEST_PAUSE_S
+            nothing_left = self._finishing and self._status_topic is None and not self._outbox.backlog
+            if nothing_left or self._abandoned.wait(pause_s):
                 return
-            retry_s = min(2 * retry_s, _RETRY_S[1])
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
             self._outbox.flush()
             try:
-                self._begin(self._connect())
+                self._connect()
                 log.info("Connected to the broker at %s.", self._broker)
                 last_cause = ""
             except (ConnectError, InputError) as error:
@@ -283,62 +205,24 @@ class Publisher:
                         "Cannot reach the broker at %s (%s); trying again.%s", self._broker, error, hint
                     )
                 last_cause = str(error)
-        if self._sender is not None:
-            self._serve(self._sender)
 
-    def _serve(self, sender: Sender) -> bool:
+    def _serve(self, session: Session) -> bool:
         """Drive one connection for as long as it lasts. Return whether the work is over."""
-        tick_at, repeat_at = 0.0, time.monotonic() + REPEAT_S
+        repeat_at = time.monotonic() + REPEAT_S
         try:
-            while not self._abandoned.is_set():
-                if time.monotonic() >= tick_at:
-                    tick_at = time.monotonic() + _TICK_S
-                    self._outbox.flush()
-                    if not self._identity.exact:
-                        self._trials.retry_if_due()
-                    with self._lock:
-                        if not sender.check():
-                            return False
-                        if self._roll_call is not None:
-                            self._respond(sender, self._roll_call.overdue())
-                        if not self._features.retain:
-                            self._known_others()
-                            if tick_at > repeat_at:
-                                repeat_at = tick_at + REPEAT_S
-                                self.resend()
-                with self._lock:
-                    sender.collect()
-                    if self._identity.exact and not self._parted:
-                        self._trials.retry_on(sender)
-                    sender.send()
-                    if self._finishing and sender.idle and not self._trials.busy:
-                        if self._parted or self._status_topic is None:
-                            return True
-                        self._say(b"offline")
-                        self._parted = True
-                heard = None
-                with suppress(queue.Empty):
-                    heard = self._inbox.get(timeout=0.05 if self._finishing else _TICK_S)
-                if heard is not None and heard.link is sender.link and not self._hear(sender, heard):
+            while not (session.finished or self._abandoned.is_set()):
+                if not self._features.retain and time.monotonic() > repeat_at:
+                    repeat_at = time.monotonic() + REPEAT_S
+                    self.resend()
+                if not session.step(self._finishing):
                     return False
-            if self._status_topic is not None:
-                sender.link.abandon(self._status_topic)
+            if self._status_topic is not None and not session.finished:
+                session.connection.abandon(self._status_topic)
             return True
         finally:
-            with self._lock:
-                self._sender = None
-                self._outbox.on_put = lambda: None
-            sender.link.close()
+            self._session = None
+            session.connection.close()
 
-    def _hear(self, sender: Sender, heard: Heard) -> bool:
-        """Return whether the connection is still up."""
-        with self._lock:
-            if isinstance(heard, Closed):
-                sender.blame()
-                return False
-            sender.hear(heard)
-            if isinstance(heard, Incoming):
-                self._handlers.deliver(heard.topic, heard.payload, heard.retained)
-                if self._roll_call is not None:
-                    self._respond(sender, self._roll_call.hear(heard))
-            return True
+
+def _as_bytes(payload: str | bytes) -> bytes:
+    return payload.encode() if isinstance(payload, str) else payload

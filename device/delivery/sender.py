@@ -1,219 +1,163 @@
 """What is sent on one connection, in which order, and what counts as delivered."""
 
-import logging
 import math
 import time
-from collections import Counter, deque
-from dataclasses import dataclass, field
+from collections import deque
 
-from oddwatch.device.delivery import link as links
-from oddwatch.device.delivery.link import Answer, Incoming, Link
-from oddwatch.device.delivery.outbox_protocol import Entry, Outbox
+from oddwatch.device.delivery import connection as connections
+from oddwatch.device.delivery.connection import Answer, Connection, Incoming, Outgoing
+from oddwatch.device.delivery.outbox_protocol import Outbox
+from oddwatch.device.delivery.refusals import Refusals
 
-log = logging.getLogger(__name__)
+RETRY_S = 60.0
+"""How often the events that were set aside are tried again."""
 
-STALLED_S = 120.0
-"""How long an acknowledgement is awaited on a connection that stays up."""
-
-_STRIKES = 3
-
-
-@dataclass(slots=True, eq=False)
-class Item:
-    """A message to send or, with no payload, a subscription to make."""
-
-    topic: str
-    payload: bytes | None = None
-    retain: bool = False
-    entry: Entry | None = None
-    sent_at: float = math.inf
-
-    @classmethod
-    def of(cls, entry: Entry) -> "Item":
-        """The item for a message of the outbox."""
-        return cls(entry.topic, entry.payload, entry=entry)
-
-    @property
-    def size(self) -> int:
-        """The payload's bytes, and -1 for a subscription."""
-        return -1 if self.payload is None else len(self.payload)
-
-    @property
-    def key(self) -> tuple[str, bytes | None]:
-        """Tells the same item on another connection."""
-        return self.topic, self.payload
-
-
-@dataclass
-class Refusals:
-    """What a broker would not take. It outlasts connections."""
-
-    outbox: Outbox
-    count: int = 0
-    strikes: Counter[tuple[str, bytes | None]] = field(default_factory=Counter)
-    """How often in a row the broker hung up on an item."""
-    fatal: dict[str, int] = field(default_factory=dict)
-    """For each topic, the size of message at which the broker hangs up."""
-    deaf: set[str] = field(default_factory=set)
-    """Topics that the broker hangs up on a subscription to."""
-
-    def note(self, item: Item, cause: str) -> None:
-        """Count and report a refusal, and set a stored message aside."""
-        self.count += 1
-        if item.entry is not None:
-            self.outbox.put_aside(item.entry)
-        if self.count.bit_count() == 1:
-            fate = " It is kept, and will be tried again." if item.entry else ""
-            log.error(
-                "The broker refused a message on %s (%s), %d so far.%s", item.topic, cause, self.count, fate
-            )
-
-    def strike(self, item: Item) -> None:
-        """Note that the broker hung up on `item`. Once or twice may be chance."""
-        self.strikes[item.key] += 1
-        if self.strikes[item.key] >= _STRIKES:
-            del self.strikes[item.key]
-            if item.payload is None:
-                self.deaf.add(item.topic)
-                log.warning("The broker hangs up on a subscription to %s: let this user read it.", item.topic)
-            else:
-                self.fatal[item.topic] = item.size
-
-    def is_fatal(self, item: Item) -> bool:
-        """Whether sending `item` is known to end the connection."""
-        if item.payload is None:
-            return item.topic in self.deaf
-        return item.size >= self.fatal.get(item.topic, math.inf)
+_SURE_BYTES = 512
+"""A payload that any broker is taken to accept."""
 
 
 class Sender:
-    """Sends items in order on `link`. One thread drives it.
+    """Sends messages in order. One thread drives it.
 
-    MQTT 3.1.1 acknowledges a message that it refuses, and QoS 0 reports nothing. There a stored message
-    counts as delivered only when it has also come back on a subscription to its own topic. No other topic
-    could prove that this one is writable, and no test message reaches consumers.
+    MQTT 3.1.1 acknowledges a message that it refuses, and QoS 0 reports nothing. There an event counts as
+    delivered only when it has also come back on a subscription to its own topic. No other topic could prove
+    that this one is writable, and no test message reaches consumers.
     """
 
-    def __init__(self, link: Link, refusals: Refusals) -> None:
-        self.link = link
+    def __init__(self, connection: Connection, outbox: Outbox, refusals: Refusals) -> None:
         self.largest = 0
         """The largest payload acknowledged."""
-        self.refusals = refusals
-        self._queue: deque[Item] = deque()
-        self._retained: dict[str, Item] = {}
-        self._in_flight: dict[int, Item] = {}
+        self._connection, self._outbox, self._refusals = connection, outbox, refusals
+        self._queue: deque[Outgoing] = deque()
+        self._queued_retained: dict[str, Outgoing] = {}
+        self._in_flight: dict[int, Outgoing] = {}
         self._subscribed: set[str] = set()
-        self._unproved: dict[tuple[str, bytes | None], deque[Item]] = {}
+        self._awaiting_echo: dict[tuple[str, bytes | None], deque[Outgoing]] = {}
         self._echoed_at: dict[str, float] = {}
         self._collected = 0
+        self._retries = refusals.worth_retrying(outbox.entries(aside=True))
+        self._retry_at = time.monotonic() + RETRY_S
 
     @property
     def idle(self) -> bool:
-        """Whether every item has been delivered or refused."""
-        return not (self._queue or self._in_flight or self._unproved)
+        """Whether every message has been delivered or refused."""
+        return not (self._queue or self._in_flight or self._awaiting_echo)
+
+    @property
+    def unanswered(self) -> Outgoing | None:
+        """The oldest message that the broker has yet to answer."""
+        return next(iter(self._in_flight.values()), None)
 
     def collect(self) -> None:
-        """Queue the messages of the outbox that this connection has not seen."""
-        for entry in self.refusals.outbox.entries(after=self._collected):
-            self._queue.append(Item.of(entry))
+        """Queue the events that this connection has not seen."""
+        for entry in self._outbox.entries(after=self._collected):
+            self._queue.append(Outgoing(entry.topic, entry.payload, entry=entry))
             self._collected = entry.number
 
-    def add(self, item: Item) -> None:
-        """Queue `item`. Behind a backlog, a retained value replaces the one that is waiting."""
-        if item.retain:
-            waiting = self._retained.get(item.topic)
-            if waiting is not None and len(self._queue) > 5 * self.link.window:
-                waiting.payload = item.payload
+    def add(self, message: Outgoing) -> None:
+        """Queue `message`. Behind a backlog, a retained value replaces the one that is waiting."""
+        if message.retain:
+            waiting = self._queued_retained.get(message.topic)
+            if waiting is not None and len(self._queue) > 5 * self._connection.window:
+                waiting.payload = message.payload
                 return
-            self._retained[item.topic] = item
-        self._queue.append(item)
+            self._queued_retained[message.topic] = message
+        self._queue.append(message)
 
-    def add_first(self, item: Item) -> None:
-        """Queue `item` ahead of all that is waiting."""
-        self._queue.appendleft(item)
+    def add_first(self, message: Outgoing) -> None:
+        """Queue `message` ahead of all that is waiting."""
+        self._queue.appendleft(message)
 
     def holds(self, topic: str) -> bool:
         """Whether a retained value for `topic` is waiting."""
-        return topic in self._retained
+        return topic in self._queued_retained
 
     def send(self) -> None:
-        """Send as much as the broker's window allows."""
-        while self._queue and len(self._in_flight) < self.link.window:
-            item = self._queue[0]
-            if self._needs_echo(item) and item.topic not in self._subscribed:
-                self._queue.appendleft(item := Item(item.topic))
-            oldest = next(iter(self._in_flight.values()), None)
-            if oldest is not None and (self._goes_alone(oldest) or self._goes_alone(item)):
-                return
-            self._queue.popleft()
-            if self._retained.get(item.topic) is item:
-                del self._retained[item.topic]
-            if item.entry is None or item.entry in self.refusals.outbox:
-                self._transmit(item)
+        """Send as much as the broker's window allows. With nothing else to do, retry what was set aside."""
+        self._send_queue()
+        while self.idle and (entry := next(self._retries, None)) is not None:
+            self._queue.append(Outgoing(entry.topic, entry.payload, entry=entry))
+            self._send_queue()
+        if self.idle and time.monotonic() > self._retry_at:
+            self._retries = self._refusals.worth_retrying(self._outbox.entries(aside=True))
+            self._retry_at = time.monotonic() + RETRY_S
 
-    def hear(self, heard: Answer | Incoming) -> None:
-        """Take in an acknowledgement, or a message that may be one of ours coming back."""
-        if isinstance(heard, Incoming):
-            if not heard.retained and (twins := self._unproved.get((heard.topic, heard.payload))):
-                self._echoed_at[heard.topic] = time.monotonic()
-                self._delivered(twins.popleft())
-                if not twins:
-                    del self._unproved[heard.topic, heard.payload]
-        elif item := self._in_flight.pop(heard.mid, None):
-            self.refusals.strikes.pop(item.key, None)
-            if not heard.code.is_failure:
-                self.largest = max(self.largest, item.size)
-                if not self._needs_echo(item):
-                    self._delivered(item)
-            elif item.payload is None:
-                log.warning("The broker refused a subscription to %s (%s).", item.topic, heard.code)
-            else:
-                self.refusals.note(item, str(heard.code))
+    def hear_answer(self, answer: Answer) -> None:
+        """Take in an acknowledgement or a refusal."""
+        if (message := self._in_flight.pop(answer.mid, None)) is None:
+            return
+        if message.key == self._refusals.suspect:
+            self._refusals.suspect = None
+        if answer.code.is_failure:
+            self._refusals.note(message, str(answer.code))
+            return
+        self.largest = max(self.largest, message.size)
+        if message.entry is not None and not self._needs_echo(message):
+            self._outbox.delete(message.entry)
 
-    def check(self) -> bool:
+    def hear_echo(self, heard: Incoming) -> None:
+        """Take in a message that may be an event coming back."""
+        if not heard.retained and (twins := self._awaiting_echo.get((heard.topic, heard.payload))):
+            self._echoed_at[heard.topic] = time.monotonic()
+            self._outbox.delete(twins.popleft().entry)
+            if not twins:
+                del self._awaiting_echo[heard.topic, heard.payload]
+
+    def tick(self) -> bool:
         """Set aside what was acknowledged but never came back. Return whether the broker still answers."""
         now = time.monotonic()
-        flying = list(self._in_flight.values())
-        for key, twins in list(self._unproved.items()):
+        for key, twins in list(self._awaiting_echo.items()):
             last = twins[-1]
             since = max(last.sent_at, self._echoed_at.get(last.topic, -math.inf))
-            if now > since + links.ANSWER_S and last not in flying:
-                for item in self._unproved.pop(key):
-                    self.refusals.note(item, "it did not come back: let this user read and write the topic")
-        return not flying or now < flying[0].sent_at + STALLED_S
+            if now > since + connections.ANSWER_S and last not in self._in_flight.values():
+                for event in self._awaiting_echo.pop(key):
+                    self._refusals.note(event, "it did not come back: let this user read and write the topic")
+        return self.unanswered is None or now < self.unanswered.sent_at + connections.STALLED_S
 
-    def blame(self) -> None:
-        """After a lost connection, suspect the item that was being sent."""
-        oldest = next(iter(self._in_flight.values()), None)
-        # A broker that objects does so at once. A later loss is the network's.
-        if oldest is not None and time.monotonic() < oldest.sent_at + links.ANSWER_S:
-            self.refusals.strike(oldest)
-        else:  # The broker may be restarting with other limits.
-            self.refusals.fatal.clear()
-            self.refusals.deaf.clear()
+    def _send_queue(self) -> None:
+        while self._queue and len(self._in_flight) < self._connection.window:
+            message = self._queue[0]
+            if self._needs_echo(message) and message.topic not in self._subscribed:
+                self._queue.appendleft(message := Outgoing(message.topic))
+            if (oldest := self.unanswered) and (self._goes_alone(oldest) or self._goes_alone(message)):
+                return
+            self._queue.popleft()
+            if self._queued_retained.get(message.topic) is message:
+                del self._queued_retained[message.topic]
+            if message.payload is None:
+                self._subscribed.add(message.topic)
+            if message.entry is None or message.entry in self._outbox:
+                self._transmit(message)
 
-    def _transmit(self, item: Item) -> None:
-        item.sent_at = time.monotonic()
-        if item.payload is None:
-            self._subscribed.add(item.topic)
-            if not self.refusals.is_fatal(item):
-                self._in_flight[self.link.subscribe(item.topic)] = item
-        elif not self.link.fits(item.topic, item.payload):
-            self.refusals.note(item, f"{item.size} bytes are over its size limit")
-        elif self.refusals.is_fatal(item):
-            self.refusals.note(item, f"it hangs up on {item.size} bytes there")
+    def _transmit(self, message: Outgoing) -> None:
+        connection, refusals = self._connection, self._refusals
+        is_retry = message.entry is not None and message.entry.aside
+        if is_retry and refusals.is_barred(message) and connection.probe(message):
+            refusals.unbar(message)
+        if not connection.fits(message):
+            refusals.note(message, f"{message.size} bytes are over its size limit")
+        elif refusals.is_barred(message):
+            refusals.note(message, "it hangs up: check its size limit, and let this user use the topic")
+        elif self._is_untried(message) and (taken := connection.probe(message)) is not None:
+            if taken:
+                self.largest = message.size
+            else:
+                refusals.note(message, f"it hangs up on {message.size} bytes")
         else:
-            self._in_flight[self.link.publish(item.topic, item.payload, item.retain)] = item
-            if self._needs_echo(item):
-                self._unproved.setdefault(item.key, deque()).append(item)
+            message.sent_at = time.monotonic()
+            self._in_flight[connection.send(message)] = message
+            if self._needs_echo(message):
+                self._awaiting_echo.setdefault(message.key, deque()).append(message)
 
-    def _needs_echo(self, item: Item) -> bool:
-        return item.entry is not None and not (self.link.reports_refusals and self.link.features.qos)
+    def _needs_echo(self, message: Outgoing) -> bool:
+        trusted = self._connection.reports_refusals and self._connection.features.qos
+        return message.entry is not None and not trusted
 
-    def _goes_alone(self, item: Item) -> bool:
-        """A subscription must stand before what follows it, and a suspect must have nobody else to blame."""
-        return item.payload is None or item.key in self.refusals.strikes
+    def _is_untried(self, message: Outgoing) -> bool:
+        """Whether it is a picture or the like, which may be over a limit that the broker has not stated."""
+        is_large = message.entry is None and message.size > max(_SURE_BYTES, self.largest)
+        return is_large and not self._connection.reports_refusals
 
-    def _delivered(self, item: Item) -> None:
-        if item.entry is not None:
-            self.refusals.outbox.delete(item.entry)
+    def _goes_alone(self, message: Outgoing) -> bool:
+        """Nothing may overtake a subscription or a probe, and a suspect must have nobody else to blame."""
+        return message.payload is None or self._is_untried(message) or message.key == self._refusals.suspect

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from paho.mqtt import client as paho
 
 from oddwatch.device.checkup import try_site
-from oddwatch.device.delivery import link, mqtt, trials
+from oddwatch.device.delivery import connection, mqtt, sender
 from oddwatch.device.live.config import read_site
 from oddwatch.edge.errors import InputError
 from tests.device.sites import in_thread, until, write_site
@@ -48,7 +48,7 @@ def test_a_lesser_broker_gets_everything_and_is_named_once(
 
 
 def test_at_qos_0_what_is_refused_or_too_large_is_kept(serve, started, outbox, version, monkeypatch):
-    monkeypatch.setattr(link, "ANSWER_S", 1.0)
+    monkeypatch.setattr(connection, "ANSWER_S", 1.0)
     broker = serve(Mosquitto, max_qos=0, max_packet=2000, acl="topic readwrite oddwatch/#\n")
     for topic, payload in (EVENTS, "0"), ("closed/events", "1"), (EVENTS, "2" * 3000), (EVENTS, "3"):
         outbox.put(topic, payload)
@@ -72,7 +72,7 @@ def test_without_retained_messages_a_late_subscriber_learns_the_state(serve, sta
 
 @pytest.mark.parametrize("version", ["3.1.1"], indirect=True)
 def test_a_chance_hang_up_is_not_taken_for_a_lesser_broker(mosquitto, started, version, monkeypatch, caplog):
-    real, chances = link.Link.open, [True]
+    real, chances = connection.Connection.open, [True]
 
     def hang_up_once(self, *arguments):
         if not self.reports_refusals and chances:
@@ -80,14 +80,14 @@ def test_a_chance_hang_up_is_not_taken_for_a_lesser_broker(mosquitto, started, v
             return None
         return real(self, *arguments)
 
-    monkeypatch.setattr(link.Link, "open", hang_up_once)
+    monkeypatch.setattr(connection.Connection, "open", hang_up_once)
     assert started(mosquitto.url).connected
     assert not chances and not caplog.text
 
 
 def test_the_client_id_is_exact_and_the_only_one(serve, started, outbox, version, monkeypatch):
-    monkeypatch.setattr(link, "ANSWER_S", 1.0)
-    monkeypatch.setattr(trials, "RETRY_S", 0.1)
+    monkeypatch.setattr(connection, "ANSWER_S", 1.0)
+    monkeypatch.setattr(sender, "RETRY_S", 0.1)
     broker = serve(Mosquitto, acl="topic read #\npattern write oddwatch/%c/status\n")
     with Subscriber(broker.port) as subscriber:
         publisher = started(broker.url, client_id="pi")
@@ -101,6 +101,16 @@ def test_the_client_id_is_exact_and_the_only_one(serve, started, outbox, version
     assert sorted(subscriber.events()) == [0, 1, 2]
     assert subscriber.payloads("status") == ["online"]
     assert " as oddwatch" not in (broker.folder / "log").read_text()
+
+
+@pytest.mark.parametrize("version", ["3.1.1"], indirect=True)
+def test_a_broker_that_allows_no_further_connection_still_gets_pictures(serve, started, version, monkeypatch):
+    broker = serve(Mosquitto)
+    with Subscriber(broker.port) as subscriber:
+        publisher = started(broker.url)
+        monkeypatch.setattr(connection.Connection, "open", lambda *_: None)
+        publisher.retain("oddwatch/pi/yard/snapshot", bytes(5000))
+        wait_for(lambda: subscriber.payloads("snapshot"))
 
 
 def test_a_site_uses_its_client_id_and_doctor_does_not(mosquitto, street_model, street_clip, tmp_path):

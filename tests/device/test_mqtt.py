@@ -1,12 +1,14 @@
 import queue
 import resource
+import signal
+import socket
 import threading
 import time
 from contextlib import contextmanager
 
 import pytest
 
-from oddwatch.device.delivery import link, mqtt, trials
+from oddwatch.device.delivery import connection, mqtt, sender
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
 from oddwatch.device.live.state import open_state
 from oddwatch.edge.errors import InputError
@@ -59,9 +61,9 @@ def started(outbox):
 def version(request, monkeypatch):
     """Mosquitto speaks both, so for 3.1.1 the attempt at 5 is made to go unanswered."""
     if request.param == "3.1.1":
-        real = link.Link.open
+        real = connection.Connection.open
         monkeypatch.setattr(
-            link.Link, "open", lambda s, *args: None if s.reports_refusals else real(s, *args)
+            connection.Connection, "open", lambda s, *args: None if s.reports_refusals else real(s, *args)
         )
     return request.param
 
@@ -119,8 +121,8 @@ def test_after_an_outage_come_events_then_state_then_online(mosquitto, started, 
 def test_a_refused_message_is_kept_blocks_nothing_and_is_tried_again(
     serve, started, outbox, version, monkeypatch, caplog
 ):
-    monkeypatch.setattr(link, "ANSWER_S", 1.0)
-    monkeypatch.setattr(trials, "RETRY_S", 0.1)
+    monkeypatch.setattr(connection, "ANSWER_S", 1.0)
+    monkeypatch.setattr(sender, "RETRY_S", 0.1)
     broker = serve(Mosquitto, acl=f"topic read #\ntopic write {STATUS}\ntopic write oddwatch/pi/door/#\n")
     with Subscriber(broker.port) as subscriber:
         started(broker.url)
@@ -153,18 +155,83 @@ def test_an_oversized_message_is_kept_and_blocks_nothing(serve, started, outbox,
     assert outbox.set_aside == 0
 
 
-def test_an_oversized_picture_does_not_break_the_link(serve, started, version, caplog):
+@pytest.mark.parametrize("method", ["send_now", "retain"])
+def test_an_oversized_picture_does_not_break_the_link(serve, started, version, caplog, method):
     broker = serve(Mosquitto, max_packet=2000)
     with Subscriber(broker.port) as subscriber:
         publisher = started(broker.url)
         for size in 1500, 5000, 10, 1900:
-            publisher.send_now("oddwatch/pi/yard/snapshot", bytes(size))
+            getattr(publisher, method)("oddwatch/pi/yard/snapshot", bytes(size))
         close(publisher)
         wait_for(lambda: "offline" in subscriber.payloads("status"))
     assert [len(payload) for payload in subscriber.payloads("snapshot")] == [1500, 10, 1900]
     assert subscriber.payloads("status") == ["online", "offline"]
     assert publisher.refused == 1
     assert "Lost the broker" not in caplog.text
+
+
+@pytest.mark.parametrize("version", ["3.1.1"], indirect=True)
+@pytest.mark.parametrize("client_id", [None, "pi"])
+def test_retrying_what_the_broker_hangs_up_on_does_not_flap(
+    serve, started, outbox, version, monkeypatch, caplog, client_id
+):
+    monkeypatch.setattr(sender, "RETRY_S", 0.0)
+    broker = serve(Mosquitto, max_packet=2000)
+    publisher = started(broker.url, client_id=client_id)
+    publisher.round_trip("oddwatch/pi/doctor", 30)
+    outbox.put(EVENTS, "1" * 3000)
+    wait_for(lambda: outbox.set_aside == 1)
+    for _ in range(10):  # Each wakes the sender, which retries.
+        publisher.round_trip("oddwatch/pi/doctor", 30)
+    assert caplog.text.count("Lost the broker") == 2
+    assert publisher.refused == 1
+
+    conf = broker.folder / "conf"
+    conf.write_text(conf.read_text().replace("max_packet_size 2000", ""))
+    broker.restart()
+    wait_for(lambda: (outbox.backlog, outbox.set_aside) == (0, 0))
+
+
+def test_a_topic_that_the_broker_hangs_up_on_is_used_again_once_it_is_allowed(
+    mosquitto, started, outbox, version, monkeypatch, caplog
+):
+    real, forbidden = connection.Connection.send, {EVENTS}
+
+    def send(self, message):
+        """Mosquitto discards what its access list forbids, where other brokers hang up."""
+        if message.payload and message.topic in forbidden:
+            return self._client.socket().shutdown(socket.SHUT_RDWR)
+        return real(self, message)
+
+    monkeypatch.setattr(connection.Connection, "send", send)
+    monkeypatch.setattr(sender, "RETRY_S", 0.1)
+    with Subscriber(mosquitto.port) as subscriber:
+        started(mosquitto.url).round_trip("oddwatch/pi/doctor", 30)
+        outbox.put(EVENTS, "0")
+        wait_for(lambda: outbox.set_aside == 1)
+        outbox.put(EVENTS, "1")
+        outbox.put("oddwatch/pi/door/events", "2")
+        wait_for(lambda: (outbox.backlog, outbox.set_aside) == (0, 2))
+        forbidden.clear()
+        wait_for(lambda: outbox.set_aside == 0 and 1 in subscriber.events())
+    assert list(dict.fromkeys(subscriber.events())) == [2, 0, 1]
+    assert caplog.text.count("Lost the broker") == 2
+
+
+def test_a_chance_hang_up_keeps_the_order(mosquitto, started, outbox, version, may_connect):
+    publisher = started(mosquitto.url)
+    publisher.round_trip("oddwatch/pi/doctor", 30)
+    outbox.put(EVENTS, "0")
+    wait_for(lambda: outbox.backlog == 0)
+    may_connect.clear()
+    mosquitto.process.send_signal(signal.SIGSTOP)
+    for number in 1, 2, 3:
+        outbox.put(EVENTS, str(number))
+    wait_for(lambda: publisher._session.sender.unanswered)
+    with Subscriber(mosquitto.restart().port) as subscriber:
+        may_connect.set()
+        wait_for(lambda: subscriber.events() == [1, 2, 3])
+    assert publisher.refused == 0
 
 
 def test_a_failing_disk_stops_nothing_and_an_idle_one_is_not_written(mosquitto, started, outbox, tmp_path):
@@ -238,7 +305,7 @@ def test_a_refused_login_or_wrong_port_is_one_line(serve, started, mediamtx, mon
     causes = {broker.port: "refused the login", free_port(): "Connection refused", mediamtx.port: "no MQTT"}
     for port, cause in causes.items():
         if port == mediamtx.port:
-            monkeypatch.setattr(link, "ANSWER_S", 0.2)
+            monkeypatch.setattr(connection, "ANSWER_S", 0.2)
         with pytest.raises(InputError, match=cause) as caught:
             started(f"mqtt://me:hunter2@127.0.0.1:{port}")
         assert "hunter2" not in str(caught.value)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from oddwatch.device.delivery import link
+from oddwatch.device.delivery import connection
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
 from tests.device.sites import as_process, until, write_site
 from tests.device.test_mqtt import STATUS, close, outbox  # noqa: F401
@@ -96,7 +96,7 @@ def test_a_camera_that_died_while_this_process_was_away_is_not_revived(serve, sp
 
 
 def test_a_camera_whose_will_the_broker_lost_is_given_up(mosquitto, monkeypatch):
-    monkeypatch.setattr(link, "ANSWER_S", 0.5)
+    monkeypatch.setattr(connection, "ANSWER_S", 0.5)
     with Subscriber(mosquitto.port) as subscriber:
         subscriber.publish("oddwatch/pi/yard/health", "ok", retain=True)
         subscriber.publish(STATUS, "online", retain=True)

@@ -3,10 +3,9 @@
 import queue
 import secrets
 import socket
-import ssl
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -16,16 +15,14 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from oddwatch.device.delivery.broker import Broker
-from oddwatch.device.delivery.failures import (
-    ConnectError,
-    LoginError,
-    failed_handshake,
-    turned_away,
-    untrusted,
-)
+from oddwatch.device.delivery.failures import ConnectError, LoginError, turned_away, unreachable
+from oddwatch.device.delivery.outbox_protocol import Entry
+from oddwatch.edge.errors import InputError
 
 ANSWER_S = 5.0
 """How long a working broker may take to answer."""
+STALLED_S = 120.0
+"""How long an acknowledgement is awaited on a connection that stays up."""
 
 _VERSION_5_ANSWER_S = 1.0
 _KEEPALIVE_S = 20
@@ -35,17 +32,19 @@ _LOGIN_REFUSED = "Bad user name or password", "Not authorized"
 _WILL_REFUSED = "Retain not supported", "QoS not supported"
 _SUCCESS = ReasonCode(PacketTypes.PUBACK)
 
+Login = tuple[str | None, str | None]
 
-class Identity(NamedTuple):
-    """A client id: the owner's, which is `exact`, or the stem of one that was made up."""
+
+class ClientId(NamedTuple):
+    """The owner's id, which is `exact`, or the stem of one that was made up."""
 
     text: str
-    exact: bool
+    exact: bool = True
 
     @classmethod
-    def of(cls, client_id: str | None) -> "Identity":
-        """`client_id`, or a random one, since clients that share an id throw each other off the broker."""
-        return cls(client_id or f"oddwatch{secrets.token_hex(7)}", client_id is not None)
+    def random(cls) -> "ClientId":
+        """Clients that share an id throw each other off the broker."""
+        return cls(f"oddwatch{secrets.token_hex(7)}", exact=False)
 
 
 class Features(NamedTuple):
@@ -55,34 +54,47 @@ class Features(NamedTuple):
     retain: bool = True
 
 
-ALL_FEATURES = Features()
-_BEST_FIRST = ALL_FEATURES, Features(0, True), Features(1, False), Features(0, False)
+_BEST_FIRST = Features(1, True), Features(0, True), Features(1, False), Features(0, False)
 
 
-class Answer(NamedTuple):
-    """The broker's answer to the publication or subscription numbered `mid`."""
+@dataclass(slots=True, eq=False)
+class Outgoing:
+    """A message to send or, with no payload, a subscription to make. An event has its `entry`."""
 
-    link: "Link"
-    mid: int
-    code: ReasonCode
+    topic: str
+    payload: bytes | None = None
+    retain: bool = False
+    entry: Entry | None = None
+    sent_at: float = 0.0
+
+    @property
+    def size(self) -> int:
+        """The payload's bytes, and -1 for a subscription."""
+        return -1 if self.payload is None else len(self.payload)
+
+    @property
+    def key(self) -> tuple[str, bytes | None]:
+        """Tells the same message on another connection."""
+        return self.topic, self.payload
 
 
 class Incoming(NamedTuple):
     """A message on a subscribed topic."""
 
-    link: "Link"
     topic: str
     payload: bytes
     retained: bool
 
 
-class Closed(NamedTuple):
+class Answer(NamedTuple):
+    """The broker's answer to the message or subscription numbered `mid`."""
+
+    mid: int
+    code: ReasonCode
+
+
+class Closed:
     """The connection has ended."""
-
-    link: "Link"
-
-
-Heard = Answer | Incoming | Closed
 
 
 class _DirectClient(Client):
@@ -90,47 +102,44 @@ class _DirectClient(Client):
         """Where PySocks is installed, paho would send the login to any `mqtt_proxy` in the environment."""
 
 
-class Link:
-    """Passes all that it hears to `tell`, on the network thread."""
+class Connection:
+    """Puts all that it hears in `inbox`. Other threads add what is to be sent, or None as a wake-up."""
 
-    def __init__(
-        self, broker: Broker, identity: Identity, protocol: MQTTProtocolVersion, tell: Callable[[Heard], None]
-    ) -> None:
+    def __init__(self, broker: Broker, client_id: ClientId, login: Login, protocol: MQTTProtocolVersion):
+        self.inbox: queue.SimpleQueue[Incoming | Answer | Closed | Outgoing | None] = queue.SimpleQueue()
+        self.client_id = client_id
         self.reports_refusals = protocol == MQTTProtocolVersion.MQTTv5
         """Only MQTT 5 states its size limit, and tells a refusal from a success."""
-        self.features = ALL_FEATURES
+        self.features = Features()
         self.hung_up = False
         """Whether the broker met the login by closing the connection."""
         self.window = _WINDOW
         """How many messages may be unacknowledged."""
         self._max_packet = _MAX_PACKET
-        self._broker = broker
-        self._tell = tell
+        self._broker, self._login, self._protocol = broker, login, protocol
         self._greeting: queue.SimpleQueue[tuple[ReasonCode | None, Properties | None]] = queue.SimpleQueue()
         self._client = client = _DirectClient(
             CallbackAPIVersion.VERSION2,
-            identity.text if identity.exact else f"{identity.text}{protocol.value}",
+            client_id.text if client_id.exact else f"{client_id.text}{protocol.value}",
             protocol=protocol,
             transport="websockets" if broker.websockets else "tcp",
             reconnect_on_failure=False,
         )
+        client.username_pw_set(*login)
         if broker.websockets:
             client.ws_set_options(broker.url.tail or "/mqtt")
         if broker.encrypted:
             client.tls_set_context(broker.tls_context())
         # Callbacks only hand over: they run under paho's locks, and an exception would kill its thread.
         client.on_connect = lambda _c, _d, _flags, code, limits: self._greeting.put((code, limits))
-        client.on_publish = lambda _c, _d, mid, code, _p: tell(Answer(self, mid, code))
+        client.on_publish = lambda _c, _d, mid, code, _p: self.inbox.put(Answer(mid, code))
         client.on_subscribe = lambda _c, _d, mid, codes, _p: self._on_subscribe(mid, codes[0])
-        client.on_unsubscribe = lambda _c, _d, mid, _codes, _p: tell(Answer(self, mid, _SUCCESS))
+        client.on_unsubscribe = lambda _c, _d, mid, _codes, _p: self.inbox.put(Answer(mid, _SUCCESS))
         client.on_message = lambda _c, _d, message: self._on_message(message)
         client.on_disconnect = lambda *_: self._on_close()
 
-    def open(
-        self, user: str | None, password: str | None, will_topic: str | None, features: Features
-    ) -> ReasonCode | None:
+    def open(self, will_topic: str | None, features: Features) -> ReasonCode | None:
         """Connect, and return the broker's answer if it gives one."""
-        self._client.username_pw_set(user, password)
         if will_topic is not None:
             self._client.will_set(will_topic, "offline", features.qos, features.retain)
         began = time.monotonic()
@@ -141,14 +150,8 @@ class Link:
             # Nagle's algorithm would hold a message back for up to 40 ms behind the one before.
             with socket.fromfd(stream.fileno(), socket.AF_INET, socket.SOCK_STREAM) as twin:
                 twin.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        except ssl.SSLCertVerificationError as error:
-            raise untrusted(self._broker, error) from None
-        except OSError as error:
-            if self._broker.encrypted and isinstance(error, ssl.SSLError | ConnectionResetError):
-                raise failed_handshake(error) from None
-            raise ConnectError(error.strerror or str(error)) from None
-        except UnicodeError:
-            raise ConnectError("not a host name") from None
+        except (OSError, UnicodeError) as error:
+            raise unreachable(self._broker, error) from None
         self._client.loop_start()
         # Some old brokers never answer version 5. A slow network shows in the time taken so far.
         brief_s = _VERSION_5_ANSWER_S + 3 * (time.monotonic() - began)
@@ -165,27 +168,44 @@ class Link:
         self.window = min(_WINDOW, getattr(limits, "ReceiveMaximum", _WINDOW))
         return code
 
-    def fits(self, topic: str, payload: bytes) -> bool:
-        """Whether the message is within the size limit that the broker stated, which paho ignores."""
-        body = 2 + len(topic.encode()) + 2 + 1 + len(payload)
+    def fits(self, message: Outgoing) -> bool:
+        """Whether `message` is within the size limit that the broker stated, which paho ignores."""
+        body = 2 + len(message.topic.encode()) + 2 + 1 + message.size
         return 1 + (body.bit_length() + 6) // 7 + body <= self._max_packet
 
-    def publish(self, topic: str, payload: bytes, retain: bool = False) -> int:
-        """Send at the best QoS there is, and return the `mid` of the answer."""
-        mid = self._client.publish(topic, payload, self.features.qos, retain and self.features.retain).mid
+    def send(self, message: Outgoing) -> int:
+        """Subscribe, or publish at the best QoS there is. Return the `mid` of the answer."""
+        if message.payload is None:
+            return self._client.subscribe(message.topic, qos=1)[1] or 0
+        retain = message.retain and self.features.retain
+        mid = self._client.publish(message.topic, message.payload, self.features.qos, retain).mid
         if self.features.qos:
             return mid
         # QoS 0 has no answer. A broker reads in order, so its answer to a request that changes nothing
         # shows that it has read the message, though not that it took it.
-        return self._client.unsubscribe(f"{topic}/none")[1] or 0
+        return self._client.unsubscribe(f"{message.topic}/none")[1] or 0
+
+    def probe(self, message: Outgoing) -> bool | None:
+        """Send `message` on a throwaway connection with no will, where a hang-up does no harm.
+
+        Return whether the broker answered, or None if there can be no such connection.
+        """
+        if self.client_id.exact:
+            return None
+        with (
+            suppress(ConnectError, InputError, queue.Empty),
+            closing(Connection(self._broker, ClientId.random(), self._login, self._protocol)) as other,
+        ):
+            if _accepted(other.open(None, self.features)):
+                mid = other.send(message)
+                while isinstance(heard := other.inbox.get(timeout=STALLED_S), Answer) and heard.mid != mid:
+                    pass
+                return isinstance(heard, Answer)
+        return None
 
     def abandon(self, will_topic: str) -> None:
         """Say `offline` at QoS 0, which does not wait behind unacknowledged messages."""
         self._client.publish(will_topic, b"offline", retain=self.features.retain)
-
-    def subscribe(self, topic: str) -> int:
-        """Subscribe at QoS 1, and return the `mid` of the answer."""
-        return self._client.subscribe(topic, qos=1)[1] or 0
 
     def close(self) -> None:
         """Disconnect cleanly, which cancels the will."""
@@ -200,50 +220,43 @@ class Link:
         # On 3.1.1, the QoS that is granted is all that a client without a will learns of the limit.
         if not self.reports_refusals and code.value == 0:
             self.features = self.features._replace(qos=0)
-        self._tell(Answer(self, mid, code))
+        self.inbox.put(Answer(mid, code))
 
     def _on_message(self, message: MQTTMessage) -> None:
         with suppress(UnicodeError):
-            self._tell(Incoming(self, message.topic, bytes(message.payload), bool(message.retain)))
+            self.inbox.put(Incoming(message.topic, bytes(message.payload), bool(message.retain)))
 
     def _on_close(self) -> None:
         self._greeting.put((None, None))
-        self._tell(Closed(self))
+        self.inbox.put(Closed())
 
 
-def connect(
-    broker: Broker,
-    identity: Identity,
-    will_topic: str | None,
-    tell: Callable[[Heard], None],
-    at_most: Features = ALL_FEATURES,
-) -> Link:
+def _accepted(code: ReasonCode | None) -> bool:
+    return code is not None and not code.is_failure
+
+
+def connect(broker: Broker, client_id: ClientId, will_topic: str | None) -> Connection:
     """Connect on MQTT 5 or else 3.1.1, with the best will that the broker takes, or raise ConnectError."""
 
-    def attempt(
-        login: tuple[str | None, str | None], protocol: MQTTProtocolVersion
-    ) -> Link | ReasonCode | None:
-        doubtful: set[Features] = set()
-        choices = list(_BEST_FIRST) if will_topic else [at_most]
-        while choices:
-            link, features = Link(broker, identity, protocol, tell), choices.pop(0)
-            code = link.open(*login, will_topic, features)
-            if code is not None and not code.is_failure:
-                if link.reports_refusals or features in (at_most, *doubtful):
-                    return link
-                # 3.1.1 refuses a will by hanging up, as a broker that is starting may. So ask twice.
-                doubtful.add(features)
-                choices = list(_BEST_FIRST)
-            elif not (str(code) in _WILL_REFUSED or (link.hung_up and not link.reports_refusals)):
-                choices.clear()
-            link.close()
+    def attempt(login: Login, protocol: MQTTProtocolVersion) -> Connection | ReasonCode | None:
+        for features in _BEST_FIRST if will_topic else _BEST_FIRST[:1]:
+            connection = Connection(broker, client_id, login, protocol)
+            if _accepted(code := connection.open(will_topic, features)):
+                return connection
+            connection.close()
+            if not (str(code) in _WILL_REFUSED or (connection.hung_up and not connection.reports_refusals)):
+                break
         return code
 
     for login in broker.logins():
         refusal = None
         for protocol in MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311:
             outcome = attempt(login, protocol)
-            if isinstance(outcome, Link):
+            if isinstance(outcome, Connection) and not outcome.reports_refusals and not all(outcome.features):
+                # 3.1.1 refuses a will by hanging up, as a broker that is starting may. So ask twice.
+                outcome.close()
+                outcome = attempt(login, protocol)
+            if isinstance(outcome, Connection):
                 return outcome
             if str(outcome) in _LOGIN_REFUSED:
                 break
