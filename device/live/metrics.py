@@ -1,11 +1,12 @@
-"""The stats in Prometheus's text format, served on loopback."""
+"""The stats for Prometheus, served on loopback."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
 from typing import get_args
+
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from oddwatch.device.live.stats import Stats
 from oddwatch.edge.errors import InputError
@@ -28,56 +29,47 @@ _OF_DEVICE = {
 }
 
 
-def render(cameras: Mapping[str, Stats]) -> str:
-    """The page for one or more cameras, by name."""
-    labelled = {name.replace("\\", "\\\\").replace('"', '\\"'): stats for name, stats in cameras.items()}
-    lines = _heading("health", "1 for the camera's present health.")
-    for camera, stats in labelled.items():
-        for health in get_args(Health):
-            lines.append(f'oddwatch_health{{camera="{camera}",health="{health}"}} {stats.health == health:d}')
-    for field, (name, meaning) in _OF_CAMERA.items():
-        lines += _heading(name, meaning)
-        for camera, stats in labelled.items():
-            lines.append(f'oddwatch_{name}{{camera="{camera}"}} {float(getattr(stats, field))}')
-    for field, (name, meaning) in _OF_DEVICE.items():
-        lines += [*_heading(name, meaning), f"oddwatch_{name} {getattr(next(iter(cameras.values())), field)}"]
-    return "\n".join(lines) + "\n"
+class _StatsCollector(Collector):
+    def __init__(self, stats_by_camera: Callable[[], Mapping[str, Stats]]) -> None:
+        self._stats_by_camera = stats_by_camera
+
+    def collect(self) -> Iterator[Metric]:
+        if not (cameras := self._stats_by_camera()):
+            return
+        family = _family("health", "1 for the camera's present health.", "camera", "health")
+        for camera, stats in cameras.items():
+            for health in get_args(Health):
+                family.add_metric([camera, health], stats.health == health)
+        yield family
+        for field, (name, meaning) in _OF_CAMERA.items():
+            family = _family(name, meaning, "camera")
+            for camera, stats in cameras.items():
+                family.add_metric([camera], getattr(stats, field))
+            yield family
+        any_camera = next(iter(cameras.values()))
+        for field, (name, meaning) in _OF_DEVICE.items():
+            family = _family(name, meaning)
+            family.add_metric([], getattr(any_camera, field))
+            yield family
 
 
-def _heading(name: str, meaning: str) -> list[str]:
-    kind = "counter" if name.endswith("_total") else "gauge"
-    return [f"# HELP oddwatch_{name} {meaning}", f"# TYPE oddwatch_{name} {kind}"]
+def _family(name: str, meaning: str, *labels: str) -> CounterMetricFamily | GaugeMetricFamily:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    return kind(f"oddwatch_{name}", meaning, labels=labels)
 
 
 @contextmanager
 def serving(port: int, collect: Callable[[], Mapping[str, Stats]]) -> Iterator[None]:
     """Answer at http://127.0.0.1:`port`/metrics."""
-
-    class Page(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def handle(self) -> None:
-            with suppress(ConnectionError):
-                super().handle()
-
-        def do_GET(self) -> None:
-            if self.path.partition("?")[0] != "/metrics" or not (cameras := collect()):
-                self.send_error(HTTPStatus.NOT_FOUND)
-                return
-            self.send_response(HTTPStatus.OK)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-            self.end_headers()
-            self.wfile.write(render(cameras).encode())
-
-        def log_message(self, *_: object) -> None:
-            """A line for each scrape would wear the disk."""
-
+    registry = CollectorRegistry()
+    registry.register(_StatsCollector(collect))
     try:
-        server = ThreadingHTTPServer(("127.0.0.1", port), Page)
+        server, _ = start_http_server(port, "127.0.0.1", registry)
     except OSError as error:
         raise InputError(f"Cannot use metrics_port {port} ({error.strerror}): choose another.") from None
+    # It would print a traceback for each scraper that hangs up. Errors in `collect` are printed elsewhere.
+    server.handle_error = lambda *_: None  # type: ignore[method-assign]
     with server:
-        threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()
         try:
             yield
         finally:
