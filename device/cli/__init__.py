@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from oddwatch.device.cli import actions, doctor, fleet, live, models, record, review, tracks
-from oddwatch.device.cli.console import INTERRUPTED, complain, show_logs, sure_ctrl_c
+from oddwatch.device.cli.console import INTERRUPTED, complain, sure_ctrl_c
+from oddwatch.device.cli.logs import show_logs
 from oddwatch.edge.errors import InputError
 
 app = typer.Typer(

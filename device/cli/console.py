@@ -1,23 +1,22 @@
 """What commands show: tables on stdout, and errors, logs and progress on stderr."""
 
-import logging
 import math
 import os
 import re
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from oddwatch.device.cli.logs import show_logs as show_logs
+from oddwatch.device.cli.logs import sparing_logs as sparing_logs
 from oddwatch.device.frames.reading import on_share_read
 from oddwatch.device.urls import looks_like_url
 
 _OPTION_NAME = re.compile(r"^(--[\w-]+=|-\w)")
 _BARE_ADDRESS = re.compile(r"\w+://[\w.-]*(:\d+)?/?")
-LOG_BURST, LOG_WINDOW_S = 5, 600.0
 INTERRUPTED = 130
 
 
@@ -45,75 +44,6 @@ def complain(message: str, arguments: Sequence[str]) -> None:
                 message = message.replace(spelling, "<URL>")
     line = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in message)
     print(f"oddwatch: {line}", file=sys.stderr)
-
-
-class _Handler(logging.Handler):
-    """Shows a record that is marked `once` only the first time, as training reads each file repeatedly."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._shown: set[str] = set()
-        self.incomplete = False
-        """Whether a record said that the result lacks part of the input."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.incomplete |= getattr(record, "incomplete", False)
-        if getattr(record, "once", False):
-            if record.getMessage() in self._shown:
-                return
-            self._shown.add(record.getMessage())
-        # `sys.stderr` is looked up each time, since a progress bar replaces it to keep lines above itself.
-        print(self.format(record), file=sys.stderr, flush=True)
-
-
-class _Sparing(logging.Filter):
-    """Names the camera that a line is about, and passes `LOG_BURST` lines of a kind in `LOG_WINDOW_S`."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._lock = threading.Lock()
-        self._windows: dict[tuple[str, str, int], tuple[float, int]] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        thread = record.threadName or ""
-        camera = f"{thread.removeprefix('camera ')}: " if thread.startswith("camera ") else ""
-        kind, now = (getattr(record, "about", camera), record.pathname, record.lineno), time.monotonic()
-        with self._lock:
-            since, count = self._windows.get(kind, (now, 0))
-            held = 0
-            if now - since >= LOG_WINDOW_S:
-                held, since, count = max(count - LOG_BURST, 0), now, 0
-            self._windows[kind] = since, count + 1
-        note = f" ({held} such lines were left out.)" if held else ""
-        if count == LOG_BURST - 1:
-            note = " (More such lines are left out for a while.)"
-        record.msg, record.args = f"{camera}{record.getMessage()}{note}", ()
-        return count < LOG_BURST
-
-
-@contextmanager
-def sparing_logs() -> Iterator[None]:
-    """Keep a fault that repeats for months from filling the disk."""
-    handlers, sparing = list(logging.getLogger("oddwatch").handlers), _Sparing()
-    for handler in handlers:
-        handler.addFilter(sparing)
-    try:
-        yield
-    finally:
-        for handler in handlers:
-            handler.removeFilter(sparing)
-
-
-@contextmanager
-def show_logs() -> Iterator[_Handler]:
-    """Send the package's log to stderr."""
-    log, handler = logging.getLogger("oddwatch"), _Handler()
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    try:
-        yield handler
-    finally:
-        log.removeHandler(handler)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from oddwatch.device.cli.arguments import Model, check_positive
+from oddwatch.device.cli.logs import sparing_logs
 
 
 def keygen(
@@ -27,6 +28,7 @@ def keygen(
 
 
 def deploy(
+    context: typer.Context,
     model: Model,
     devices: Annotated[list[str], typer.Option("--device", metavar="NAME", help="Repeatable.")],
     camera: Annotated[str, typer.Option(metavar="NAME", help="The camera whose model is replaced.")],
@@ -60,6 +62,7 @@ def deploy(
     check_name(camera, "camera")
     broker = parse_broker(mqtt, ca_file=ca_file, cert_file=cert_file, key_file=key_file)
     sign, parcel = read_signer(key), read_parcel(model)
+    context.with_resource(sparing_logs())
     publisher = Publisher(broker, None, client_id=client_id)
     publisher.start(must_connect=True)
     confirmed = 0

@@ -88,7 +88,6 @@ class _Receiver:
         self._transfer: str | None = None
         self._content = bytearray()
         self._outcome: dict[str, Any] | None = None
-        self._refusals = 0
         self._inbox: queue.Queue[Envelope] = queue.Queue(_MAX_WAITING)
         self._thread = threading.Thread(target=self._work, name=f"deploy {camera}", daemon=True)
 
@@ -110,9 +109,7 @@ class _Receiver:
             try:
                 self._handle(envelope)
             except InputError as error:
-                self._refusals += 1
-                if self._refusals.bit_count() == 1:
-                    log.warning("%s: refused a deploy (%s), %d so far.", self._camera, error, self._refusals)
+                log.warning("%s: refused a deploy (%s).", self._camera, error, extra={"about": self._camera})
                 self._reply(envelope.request, status="refused", reason=str(error))
 
     def _handle(self, envelope: Envelope) -> None:
