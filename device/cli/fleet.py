@@ -54,20 +54,20 @@ def deploy(
     """
     check_positive(timeout, "--timeout")
     from oddwatch.device.delivery.mqtt import Publisher, parse_broker
-    from oddwatch.device.fleet.deploy import read_parcel, send_to_all
+    from oddwatch.device.fleet.deploy import read_bundle_file, send_to_all
     from oddwatch.device.fleet.signing import read_signer
     from oddwatch.device.live.state import check_name
 
     devices = [check_name(device, "device") for device in dict.fromkeys(devices)]
     check_name(camera, "camera")
     broker = parse_broker(mqtt, ca_file=ca_file, cert_file=cert_file, key_file=key_file)
-    sign, parcel = read_signer(key), read_parcel(model)
+    sign, bundle = read_signer(key), read_bundle_file(model)
     context.with_resource(sparing_logs())
     publisher = Publisher(broker, None, client_id=client_id)
     publisher.start(must_connect=True)
     confirmed = 0
     try:
-        for outcome in send_to_all(publisher, parcel, devices, camera, sign, timeout):
+        for outcome in send_to_all(publisher, bundle, devices, camera, sign, timeout):
             print(f"{outcome.device}: {outcome.text}.", flush=True)
             confirmed += outcome.confirmed
     finally:

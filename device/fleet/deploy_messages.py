@@ -1,6 +1,6 @@
 """What `deploy` and a device say to each other.
 
-The device hands out a ticket, and the sender signs it into every piece of the bundle. A ticket serves one
+The device hands out a ticket, and the sender signs it into every chunk of the bundle. A ticket serves one
 transfer, so no recorded message works twice, and the sender needs neither a clock nor a memory.
 """
 
@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from oddwatch.device.fleet.signing import SIGNATURE_BYTES, Signer
 
 MAX_BUNDLE_BYTES = 64 * 2**20
-MAX_PIECE_BYTES = 128 * 2**10
+MAX_CHUNK_BYTES = 128 * 2**10
 
 _MAGIC = b"oddwatch deploy 1\n"
 _MAX_HEADER_BYTES = 2048
@@ -36,7 +36,7 @@ class Ticket(BaseModel):
     nonce: Token
 
 
-class Piece(BaseModel):
+class Chunk(BaseModel):
     """Says which bundle the data belongs to, and where in its file."""
 
     ticket: Ticket
@@ -45,14 +45,18 @@ class Piece(BaseModel):
     offset: int = Field(ge=0)
 
 
+Piece = Chunk
+"""The name under which `deployed.py` imports it."""
+
+
 class Request(BaseModel):
-    """One message of the transfer `id`. Without a piece, it asks how that transfer stands."""
+    """One message of the transfer `id`. Without a chunk, it asks how that transfer stands."""
 
     id: Token
     step: int
     device: str
     camera: str
-    piece: Piece | None = None
+    chunk: Chunk | None = Field(default=None, alias="piece")
 
 
 class Reply(BaseModel):
@@ -79,13 +83,13 @@ class Envelope(NamedTuple):
 
 def seal(request: Request, data: bytes, sign: Signer) -> bytes:
     """The payload: a line that names the format, a line of JSON, the data, and a signature over all three."""
-    signed = _MAGIC + request.model_dump_json(exclude_none=True).encode() + b"\n" + data
+    signed = _MAGIC + request.model_dump_json(by_alias=True, exclude_none=True).encode() + b"\n" + data
     return signed + sign(signed)
 
 
 def unseal(payload: bytes) -> Envelope:
     """Take a payload apart, or raise ValueError."""
-    if len(payload) > _MAX_HEADER_BYTES + MAX_PIECE_BYTES or not payload.startswith(_MAGIC):
+    if len(payload) > _MAX_HEADER_BYTES + MAX_CHUNK_BYTES or not payload.startswith(_MAGIC):
         raise ValueError("not a request")
     signed, signature = payload[:-SIGNATURE_BYTES], payload[-SIGNATURE_BYTES:]
     end = signed.index(b"\n", len(_MAGIC), _MAX_HEADER_BYTES)

@@ -12,8 +12,8 @@ from typing import Any
 from oddwatch.device.delivery.mqtt import Publisher
 from oddwatch.device.fleet.deploy_messages import (
     MAX_BUNDLE_BYTES,
+    Chunk,
     Envelope,
-    Piece,
     Reply,
     Request,
     Ticket,
@@ -120,39 +120,39 @@ class _Receiver:
             raise InputError("the signature is not from a key that the device trusts; check its trusted_keys")
         if (request.device, request.camera) != (self._device, self._camera):
             raise InputError("it was signed for another device or camera")
-        if request.piece:
-            self._take(request, request.piece, envelope.data)
+        if request.chunk:
+            self._take(request, request.chunk, envelope.data)
         if request.id != self._transfer:
             self._reply(request, status="ready", ticket=self._ticket)
         else:
             self._reply(request, **(self._outcome or {"status": "receiving", "received": len(self._content)}))
 
-    def _take(self, request: Request, piece: Piece, data: bytes) -> None:
-        if piece.size > MAX_BUNDLE_BYTES or piece.offset + len(data) > piece.size:
+    def _take(self, request: Request, chunk: Chunk, data: bytes) -> None:
+        if chunk.size > MAX_BUNDLE_BYTES or chunk.offset + len(data) > chunk.size:
             raise InputError(f"the bundle is larger than it says, or than {MAX_BUNDLE_BYTES >> 20} MB")
-        if piece.ticket == self._ticket:
-            self._ticket = _ticket_after(piece.ticket.counter)
+        if chunk.ticket == self._ticket:
+            self._ticket = _ticket_after(chunk.ticket.counter)
             self._transfer, self._content, self._outcome = request.id, bytearray(), None
         elif request.id != self._transfer or self._outcome:
             raise InputError(
                 "its counter is used up: it is a replay, or a restart or another deploy came between; "
                 "deploy again"
             )
-        if piece.offset == len(self._content):
+        if chunk.offset == len(self._content):
             self._content += data
-            if len(self._content) == piece.size:
+            if len(self._content) == chunk.size:
                 self._reply(request, status="installing")
-                self._outcome = self._install(piece)
+                self._outcome = self._install(chunk)
 
-    def _install(self, piece: Piece) -> dict[str, Any]:
+    def _install(self, chunk: Chunk) -> dict[str, Any]:
         content, self._content = bytes(self._content), bytearray()
         try:
-            self._model.install(content, piece, self._swap)
+            self._model.install(content, chunk, self._swap)
         except Exception as error:  # Whatever a new model does, the sender must hear of it.
             reason = (str(error) or type(error).__name__)[:300].rstrip(".")
-            log.error("%s: cannot deploy model %s: %s.", self._camera, piece.hash[:8], reason)
+            log.error("%s: cannot deploy model %s: %s.", self._camera, chunk.hash[:8], reason)
             return {"status": "refused", "reason": reason}
-        log.info("%s: deployed model %s.", self._camera, piece.hash[:8])
+        log.info("%s: deployed model %s.", self._camera, chunk.hash[:8])
         return {"status": "deployed"}
 
     def _reply(self, request: Request, **fields: Any) -> None:

@@ -9,7 +9,7 @@ from paho.mqtt import publish
 
 from oddwatch.device.cli import main
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
-from oddwatch.device.fleet.deploy import Parcel, read_parcel, send_to_all
+from oddwatch.device.fleet.deploy import BundleFile, read_bundle_file, send_to_all
 from oddwatch.device.fleet.deploy_messages import request_topic, seal, unseal
 from oddwatch.device.fleet.rollout import Rollout
 from oddwatch.device.fleet.signing import generate, read_signer
@@ -80,7 +80,7 @@ class Fleet:
             self.deploy()
             wait_for(lambda: '"deployed"' in "".join(recorder.payloads("result")))
         payloads = [message.payload for message in recorder.messages if message.topic.endswith("/deploy")]
-        return [payload for payload in payloads if unseal(payload).request.piece]
+        return [payload for payload in payloads if unseal(payload).request.chunk]
 
     def answer(self, payload, device="pi"):
         with Subscriber(self.broker.port) as recorder:
@@ -129,12 +129,12 @@ def test_each_device_is_reported(fleet):
 
 def test_a_replay_is_refused_even_after_a_restart_or_with_a_new_card(fleet):
     device = fleet.device()
-    pieces = fleet.recorded_deploy()
-    assert "replay" in fleet.answer(pieces[-1])["reason"]
+    chunks = fleet.recorded_deploy()
+    assert "replay" in fleet.answer(chunks[-1])["reason"]
     fleet.deploy("old.npz")
     for _ in range(3):
         before = list(device.models)
-        assert all("replay" in fleet.answer(piece)["reason"] for piece in (pieces[0], pieces[-1]))
+        assert all("replay" in fleet.answer(chunk)["reason"] for chunk in (chunks[0], chunks[-1]))
         assert device.models == before and before[-1] == fleet.old.hash
         device = fleet.restart()
         shutil.rmtree(fleet.folder / "pi", ignore_errors=True)
@@ -142,18 +142,28 @@ def test_a_replay_is_refused_even_after_a_restart_or_with_a_new_card(fleet):
 
 def test_the_signature_covers_names_hash_counter_and_data(fleet):
     fleet.device()
-    piece = fleet.recorded_deploy()[0]
+    chunk = fleet.recorded_deploy()[0]
     changes = {b'"pi"': b'"pa"', b'"yard"': b'"door"', b'"counter":1': b'"counter":2', b"\nPK": b"\nPQ"}
     for part, changed in (changes | {fleet.new.hash.encode(): fleet.old.hash.encode()}).items():
-        assert "signature" in fleet.answer(piece.replace(part, changed, 1))["reason"]
+        assert "signature" in fleet.answer(chunk.replace(part, changed, 1))["reason"]
     fleet.device("other")
-    assert "another device" in fleet.answer(piece, "other")["reason"]
+    assert "another device" in fleet.answer(chunk, "other")["reason"]
+
+
+def test_the_wire_format_is_the_released_one():
+    payload = (
+        b'oddwatch deploy 1\n{"id":"%s","step":2,"device":"pi","camera":"yard","piece":'
+        b'{"ticket":{"counter":1,"nonce":"%s"},"hash":"%s","size":9,"offset":5}}\ndata'
+    ) % (b"a" * 16, b"b" * 32, b"c" * 64) + bytes(64)
+    envelope = unseal(payload)
+    assert (envelope.request.chunk.offset, envelope.data) == (5, b"data")
+    assert seal(envelope.request, envelope.data, lambda _: bytes(64)) == payload
 
 
 def test_sizes_are_bounded(fleet):
     fleet.device()
     request = unseal(fleet.recorded_deploy()[0]).request
-    request.piece.size = 2**30
+    request.chunk.size = 2**30
     assert "64 MB" in fleet.answer(seal(request, b"x", read_signer(fleet.folder / "key")))["reason"]
     with pytest.raises(ValueError):
         unseal(seal(request, bytes(2**18), read_signer(fleet.folder / "key")))
@@ -182,8 +192,11 @@ def test_a_model_that_fails_leaves_the_last_one_also_after_a_restart(fleet, faul
 
 def test_signed_content_must_be_the_bundle_that_it_claims(fleet):
     device, sign = fleet.device(), read_signer(fleet.folder / "key")
-    for content, cause in (b"junk", "not an oddwatch"), (read_parcel(fleet.folder / "old.npz")[0], "hash"):
-        [outcome] = send_to_all(fleet.link(), Parcel(content, fleet.new.hash), ["pi"], "yard", sign, 20)
+    for content, cause in (
+        (b"junk", "not an oddwatch"),
+        (read_bundle_file(fleet.folder / "old.npz")[0], "hash"),
+    ):
+        [outcome] = send_to_all(fleet.link(), BundleFile(content, fleet.new.hash), ["pi"], "yard", sign, 20)
         assert not outcome.confirmed and cause in outcome.text
     assert device.models == [fleet.old.hash] and not list(fleet.folder.glob("pi/deployed/yard/*"))
 
@@ -217,7 +230,7 @@ def test_a_model_configured_later_wins_for_good(fleet, caplog):
 
 
 @pytest.mark.parametrize("fleet", ["max_packet_size 20000", "message_size_limit 20000"], indirect=True)
-def test_pieces_shrink_to_the_brokers_limit(fleet):
+def test_chunks_shrink_to_the_brokers_limit(fleet):
     assert (fleet.folder / "new.npz").stat().st_size > 60_000
     device = fleet.device()
     fleet.deploy()
@@ -225,7 +238,7 @@ def test_pieces_shrink_to_the_brokers_limit(fleet):
 
 
 @pytest.mark.parametrize("fleet", ["max_packet_size 400"], indirect=True)
-def test_a_limit_too_small_for_any_piece_is_named(fleet):
+def test_a_limit_too_small_for_any_chunk_is_named(fleet):
     fleet.device()
     assert "packets of 1 kB" in fleet.deploy("new.npz", "--timeout=2", status=1)
 
@@ -240,6 +253,6 @@ def test_a_transfer_outlasts_a_restart_of_the_broker(fleet):
             restarts.append(fleet.broker.start())
         return sign(content)
 
-    parcel = read_parcel(fleet.folder / "new.npz")
-    [outcome] = send_to_all(fleet.link(), parcel, ["pi"], "yard", interrupting, 20)
+    bundle = read_bundle_file(fleet.folder / "new.npz")
+    [outcome] = send_to_all(fleet.link(), bundle, ["pi"], "yard", interrupting, 20)
     assert restarts and outcome.confirmed and device.models == [fleet.old.hash, fleet.new.hash]
