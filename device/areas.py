@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import av
 import numpy as np
 
-from oddwatch.device.frames.video import open_file, video_stream
 from oddwatch.edge import Settings
 from oddwatch.edge.areas import checked_polygon
 from oddwatch.edge.errors import InputError
@@ -37,16 +35,18 @@ def parse_settings(
 
 def read_mask(path: Path) -> Bytes:
     """Return a picture as (height, width) grey. What is transparent is watched, like white."""
-    picture = None
+    from PIL import Image
+
     try:
-        with open_file(path) as container:
-            if stream := video_stream(container):
-                picture = next(container.decode(stream), None)
-    except av.FFmpegError as error:
-        raise InputError(f"The mask {path} cannot be read ({error.strerror}): give a PNG picture.") from None
-    if picture is None:
-        raise InputError(f"The mask {path} is not a picture: give a PNG picture.")
-    pixels = picture.to_ndarray(format="rgba")
+        with Image.open(path) as picture:
+            # Pillow would clip 16-bit grey, not scale it.
+            deep = picture.mode.startswith("I")
+            pixels = np.asarray(
+                (Image.fromarray(np.asarray(picture) >> 8) if deep else picture).convert("RGBA")
+            )
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or "it is no picture, or is damaged or too large"
+        raise InputError(f"The mask {path} cannot be read ({cause}): give a PNG picture.") from None
     clear = pixels[..., 3] < _MID_GREY
     mask: Bytes = np.where(clear, 255, pixels[..., :3].max(axis=2)).astype(np.uint8)
     if mask.max() < _MID_GREY:

@@ -1,9 +1,11 @@
 """Numbers and names as people read them."""
 
+import re
 from collections.abc import Sequence
 
 DAY_S = 86_400
 _MOST_LISTED = 5
+_NUMBER = re.compile(r"0*([0-9]+)")
 
 
 def duration(seconds: float) -> str:
@@ -23,3 +25,9 @@ def listed(names: Sequence[str]) -> str:
     """Return the first few names, and how many more there are."""
     more = len(names) - _MOST_LISTED
     return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def natural_key(name: str) -> tuple[str, str]:
+    """Return a sort key that ignores case and puts "clip9" before "Clip10"."""
+    # A number sorts before any letter, then by its count of digits.
+    return _NUMBER.sub(lambda found: f"\0{len(found[1]):09}{found[1]}", name.casefold()), name

@@ -10,10 +10,10 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image, ImageDraw, ImageFont
 
-from oddwatch.device.batch.scan import Moment
-from oddwatch.device.frames.footage import ANNOTATED
+from oddwatch.device.batch.scan import ScannedFrame
+from oddwatch.device.frames.packets import open_file
 from oddwatch.device.frames.pictures import RED, to_rgb
-from oddwatch.device.frames.video import open_file
+from oddwatch.device.frames.video_file import ANNOTATED
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.results import Event
 from oddwatch.export.atomic import replacing
@@ -26,7 +26,7 @@ _GREY, _CYAN = (32, 36, 43), (39, 224, 255)
 
 
 @contextmanager
-def annotating(path: Path) -> Iterator[Callable[[Moment], None]]:
+def annotating(path: Path) -> Iterator[Callable[[ScannedFrame], None]]:
     """Yield a function that takes each frame of a scan. The file appears once it is whole."""
     if path.suffix.lower() != ".mp4":
         raise InputError(f"--annotate writes MP4, which {path} is not; give a name that ends in .mp4")
@@ -35,9 +35,9 @@ def annotating(path: Path) -> Iterator[Callable[[Moment], None]]:
         raise InputError(f"{path} exists and was not made by --annotate; give another name")
     with replacing(path, private=True) as file, av.open(file, "w", format="mp4") as container:
         container.metadata["comment"] = ANNOTATED
-        film = _Film(container)
-        yield film.add
-        film.finish()
+        video = _AnnotatedVideo(container)
+        yield video.add
+        video.finish()
 
 
 def _is_annotated(path: Path) -> bool:
@@ -48,7 +48,7 @@ def _is_annotated(path: Path) -> bool:
         return False
 
 
-class _Film:
+class _AnnotatedVideo:
     """Keeps each frame's own time, with clips end to end. Every frame gets the first one's size."""
 
     def __init__(self, container: OutputContainer) -> None:
@@ -60,18 +60,18 @@ class _Film:
         self._start, self._pts, self._interval = 0, -1, 1
         self._analysed_s = 0.0
 
-    def add(self, moment: Moment) -> None:
-        picture, encoder = Image.fromarray(to_rgb(moment.frame)), self._encoder
+    def add(self, scanned: ScannedFrame) -> None:
+        picture, encoder = Image.fromarray(to_rgb(scanned.frame)), self._encoder
         if self._font is None:
             scale = max(1, _LEAST_SIDE / max(picture.size))
             encoder.width, encoder.height = (2 * round(side * scale / 2) for side in picture.size)
             self._font = ImageFont.load_default(max(encoder.width, encoder.height) // 45)
         picture = picture.resize((encoder.width, encoder.height), Image.Resampling.BILINEAR)
-        self._draw(ImageDraw.Draw(picture), moment)
+        self._draw(ImageDraw.Draw(picture), scanned)
 
-        if moment.number == 0:
+        if scanned.number == 0:
             self._start = self._pts + self._interval
-        pts = max(self._start + round((moment.frame.time_s - moment.offset_s) / _TICK_S), self._pts + 1)
+        pts = max(self._start + round((scanned.frame.time_s - scanned.offset_s) / _TICK_S), self._pts + 1)
         self._pts, self._interval = pts, pts - self._pts
         frame = av.VideoFrame.from_image(picture).reformat(
             format="yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
@@ -87,14 +87,14 @@ class _Film:
             packet.duration = self._interval  # It counts only for the last frame.
             self._container.mux(packet)
 
-    def _draw(self, pen: ImageDraw.ImageDraw, moment: Moment) -> None:
-        result = moment.result
+    def _draw(self, pen: ImageDraw.ImageDraw, scanned: ScannedFrame) -> None:
+        result = scanned.result
         state = result.health if result.score is None else f"score {result.score:.2f}"
-        text = f"{state}  |  {moment.name}  |  {clock(moment.frame.time_s - moment.offset_s)}"
-        self._label(pen, text, 0, self._encoder.height, RED if moment.incidents else _GREY)
+        text = f"{state}  |  {scanned.name}  |  {clock(scanned.frame.time_s - scanned.offset_s)}"
+        self._label(pen, text, 0, self._encoder.height, RED if scanned.incidents else _GREY)
         if result.analysed:
-            self._analysed_s = moment.frame.time_s
-        for event in moment.incidents:
+            self._analysed_s = scanned.frame.time_s
+        for event in scanned.incidents:
             # In a lull the box would stay behind where the thing last was.
             if event.time == self._analysed_s:
                 self._draw_event(pen, event)

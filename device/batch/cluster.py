@@ -16,7 +16,7 @@ from joblib._dask import DaskDistributedBackend
 from oddwatch.device.frames.footage import VideoClip
 from oddwatch.edge.errors import InputError
 
-_PATIENCE_S = 10.0
+_TIMEOUT_S = 10.0
 
 
 @contextmanager
@@ -38,8 +38,8 @@ def cluster_parallel(address: str, clips: Sequence[VideoClip]) -> Iterator[Paral
 def _connect(address: str) -> Client:
     try:
         # A Client that fails to start lingers, and prints a traceback as it is collected.
-        asyncio.run(asyncio.wait_for(_greet(address), _PATIENCE_S))
-        return Client(address, timeout=_PATIENCE_S, set_as_default=False)
+        asyncio.run(asyncio.wait_for(_greet(address), _TIMEOUT_S))
+        return Client(address, timeout=_TIMEOUT_S, set_as_default=False)
     except Exception as error:  # Dask raises half a dozen types for addresses that it cannot use.
         raise InputError(
             f"Cannot reach a Dask scheduler at {address!r}: "
@@ -50,14 +50,14 @@ def _connect(address: str) -> Client:
 async def _greet(address: str) -> None:
     if not address.strip():
         raise ValueError("no address")
-    async with rpc(address, timeout=_PATIENCE_S) as peer:
+    async with rpc(address, timeout=_TIMEOUT_S) as peer:
         if (await peer.identity())["type"] != "Scheduler":
             raise ValueError("not a scheduler")
 
 
 def _check_workers(client: Client, clips: Sequence[VideoClip]) -> None:
     try:
-        client.wait_for_workers(1, timeout=_PATIENCE_S)
+        client.wait_for_workers(1, timeout=_TIMEOUT_S)
     except TimeoutError:
         raise InputError("The Dask cluster has no workers: start some with `dask worker ADDRESS`.") from None
     version = metadata.version("oddwatch")

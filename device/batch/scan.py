@@ -1,7 +1,5 @@
 """Playing recorded clips through the pipeline, as fast as they decode."""
 
-from __future__ import annotations
-
 import csv
 import hashlib
 import io
@@ -11,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,10 +21,7 @@ from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Clip, Doubles, Frame
 from oddwatch.edge.results import Event, Health, Result
-
-if TYPE_CHECKING:
-    from oddwatch.device.batch.gallery import Photographer
-    from oddwatch.export.report.album import Album
+from oddwatch.export.report.album import Album
 
 SCORES_HEADER = b"clip,frame,time,score\n"
 _PIECE_FRAMES = 500
@@ -38,7 +33,7 @@ class HealthChange(NamedTuple):
     time_s: float
 
 
-class Moment(NamedTuple):
+class ScannedFrame(NamedTuple):
     """One frame, and what the pipeline made of it."""
 
     clip: int
@@ -73,7 +68,7 @@ class ScannedClip:
     reports: tuple[Event | HealthChange, ...]
     damaged_frames: int
     album: Album | None = None
-    """The photographer's, on the last piece of a recording."""
+    """The report's cards, on the last piece of a recording."""
 
     def messages(self, numbering: Messages) -> Iterator[Message]:
         """The reports, with times from this clip's start. An event from an earlier clip starts below 0."""
@@ -103,6 +98,14 @@ class ScannedClip:
         return text.getvalue().encode(errors="backslashreplace")
 
 
+class AlbumMaker(Protocol):
+    """Makes a report's cards from the frames of one recording."""
+
+    def add(self, scanned: ScannedFrame) -> None: ...
+
+    def finish(self, last_events: Sequence[Event]) -> Album: ...
+
+
 Numbered = tuple[int, Clip]
 ScanMap = Callable[[Callable[[Numbered], ScannedClip], Iterable[Numbered]], Iterator[ScannedClip]]
 
@@ -115,21 +118,21 @@ def scan(
     continuous: bool = False,
     backend: Backend | None = None,
     map: ScanMap = map,
-    photographer: Callable[[], Photographer] | None = None,
-    onlooker: Callable[[Moment], None] | None = None,
+    album_maker: Callable[[], AlbumMaker] | None = None,
+    on_frame: Callable[[ScannedFrame], None] | None = None,
 ) -> Iterator[ScannedClip]:
     """Yield the outcome in order. With `continuous`, one pipeline sees the clips end to end.
 
     One recording comes in pieces, each ending as soon as there is a report. Separate clips come whole.
-    Each pipeline gets its own `photographer`. An `onlooker` sees every frame, so `map` is then not used.
+    Each pipeline gets its own `album_maker`. `on_frame` is called in this process, so `map` is then not used.
     """
     numbered = list(enumerate(clips))
-    play = partial(_scan_recording, bundle, settings, backend, photographer, onlooker)
+    new_scanner = partial(_Scanner, bundle, settings, backend, album_maker, on_frame)
     if continuous or len(clips) == 1:
-        return play(numbered)
-    if onlooker:
-        return (piece for clip in numbered for piece in play([clip]))
-    return map(partial(_scan_alone, play), numbered)
+        return new_scanner().scan(numbered)
+    if on_frame:
+        return (piece for clip in numbered for piece in new_scanner().scan([clip]))
+    return map(partial(_scan_alone, new_scanner), numbered)
 
 
 def whole_clips(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
@@ -153,66 +156,77 @@ def repeatable_numbering(bundle: Bundle, clips: Sequence[Clip]) -> Messages:
     return Messages(bundle.hash, epoch=epoch)
 
 
-def _scan_alone(play: Callable[[Sequence[Numbered]], Iterator[ScannedClip]], clip: Numbered) -> ScannedClip:
-    return next(whole_clips(play([clip])))
+class _Scanner:
+    """Plays the clips of one recording through one pipeline."""
 
+    def __init__(
+        self,
+        bundle: Bundle,
+        settings: Settings,
+        backend: Backend | None,
+        album_maker: Callable[[], AlbumMaker] | None,
+        on_frame: Callable[[ScannedFrame], None] | None,
+    ) -> None:
+        self._pipeline = Pipeline(bundle, backend=backend, settings=settings)
+        self._album_maker = album_maker() if album_maker else None
+        self._on_frame = on_frame
+        self._status: tuple[Health, str | None] | None = None
+        self._offset_s, self._interval_s = 0.0, 0.1
+        # What goes into the next piece.
+        self._first_frame = self._damaged_before = 0
+        self._rows: list[tuple[float, float, bool]] = []
+        self._reports: list[Event | HealthChange] = []
 
-def _scan_recording(
-    bundle: Bundle,
-    settings: Settings,
-    backend: Backend | None,
-    new_photographer: Callable[[], Photographer] | None,
-    onlooker: Callable[[Moment], None] | None,
-    clips: Sequence[Numbered],
-) -> Iterator[ScannedClip]:
-    pipeline = Pipeline(bundle, backend=backend, settings=settings)
-    photographer = new_photographer() if new_photographer else None
-    onlookers = list(filter(None, [onlooker, photographer.see if photographer else None]))
-    status: tuple[Health, str | None] | None = None
-    offset_s, interval_s = 0.0, 0.1
-    rows: list[tuple[float, float, bool]] = []
-    reports: list[Event | HealthChange] = []
-    damaged_before = 0
+    def scan(self, clips: Sequence[Numbered]) -> Iterator[ScannedClip]:
+        for number, clip in clips:
+            self._first_frame = 0
+            latest_s: deque[float] = deque(maxlen=_PIECE_FRAMES)
+            for frame in clip.frames():
+                if self._offset_s:
+                    frame = frame._replace(time_s=frame.time_s + self._offset_s)
+                self._step(number, clip.name, frame)
+                latest_s.append(frame.time_s)
+                if self._reports or len(self._rows) == _PIECE_FRAMES:
+                    yield self._take_piece(number, clip.name)
+            album = self._finish() if number == clips[-1][0] else None
+            yield self._take_piece(number, clip.name, album)
+            if len(latest_s) > 1:
+                self._interval_s = float(np.median(np.diff(latest_s)))
+            if latest_s:
+                self._offset_s = latest_s[-1] + self._interval_s
 
-    def piece(number: int, name: str, frames: int) -> ScannedClip:
-        nonlocal damaged_before
-        times_s, scores, healthy = np.array(rows, np.float64).reshape(-1, 3).T
-        damaged = pipeline.damaged_frames - damaged_before
-        done = ScannedClip(
-            name, number, frames - len(rows), offset_s, times_s, scores, healthy > 0, tuple(reports), damaged
+    def _step(self, clip: int, name: str, frame: Frame) -> None:
+        result = self._pipeline.step(*frame)
+        if self._on_frame or self._album_maker:
+            number, incidents = self._first_frame + len(self._rows), self._pipeline.open_incidents
+            scanned = ScannedFrame(clip, name, number, self._offset_s, frame, result, incidents)
+            if self._on_frame:
+                self._on_frame(scanned)
+            if self._album_maker:
+                self._album_maker.add(scanned)
+        score = math.nan if result.score is None else result.score
+        self._rows.append((frame.time_s, score, result.health == "ok"))
+        if (result.health, result.notice) != self._status:
+            self._status = result.health, result.notice
+            self._reports.append(HealthChange(*self._status, frame.time_s))
+        self._reports += result.events
+
+    def _finish(self) -> Album | None:
+        last_events = self._pipeline.interrupt("end").events
+        self._reports += last_events
+        return self._album_maker.finish(last_events) if self._album_maker else None
+
+    def _take_piece(self, clip: int, name: str, album: Album | None = None) -> ScannedClip:
+        times_s, scores, healthy = np.array(self._rows, np.float64).reshape(-1, 3).T
+        first, reports = self._first_frame, tuple(self._reports)
+        damaged = self._pipeline.damaged_frames - self._damaged_before
+        self._first_frame += len(times_s)
+        self._damaged_before += damaged
+        self._rows, self._reports = [], []
+        return ScannedClip(
+            name, clip, first, self._offset_s, times_s, scores, healthy > 0, reports, damaged, album
         )
-        damaged_before += damaged
-        rows.clear()
-        reports.clear()
-        return done
 
-    for number, clip in clips:
-        latest_s: deque[float] = deque(maxlen=_PIECE_FRAMES)
-        frames = 0
-        for frames, frame in enumerate(clip.frames(), 1):
-            if offset_s:
-                frame = frame._replace(time_s=frame.time_s + offset_s)
-            result = pipeline.step(*frame)
-            for see in onlookers:
-                incidents = pipeline.open_incidents
-                see(Moment(number, clip.name, frames - 1, offset_s, frame, result, incidents))
-            latest_s.append(frame.time_s)
-            rows.append(
-                (frame.time_s, math.nan if result.score is None else result.score, result.health == "ok")
-            )
-            if (result.health, result.notice) != status:
-                status = result.health, result.notice
-                reports.append(HealthChange(*status, frame.time_s))
-            reports += result.events
-            if reports or len(rows) == _PIECE_FRAMES:
-                yield piece(number, clip.name, frames)
-        album = None
-        if number == clips[-1][0]:
-            last_events = pipeline.interrupt("end").events
-            reports += last_events
-            album = photographer.finish(last_events) if photographer else None
-        yield replace(piece(number, clip.name, frames), album=album)
-        if len(latest_s) > 1:
-            interval_s = float(np.median(np.diff(latest_s)))
-        if latest_s:
-            offset_s = latest_s[-1] + interval_s
+
+def _scan_alone(new_scanner: Callable[[], _Scanner], clip: Numbered) -> ScannedClip:
+    return next(whole_clips(new_scanner().scan([clip])))

@@ -25,30 +25,30 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _BIG_BYTES = 8_000_000
 _LONG_S = 600.0
-_PATIENCE_S = 5.0
+_SERIAL_S = 5.0
 _MAX_WORKERS = 8  # Each holds its own copy of Numba and the decoders.
 
 
 class ClipMap:
     """A lazy, ordered `map`.
 
-    Big or long footage goes to workers at once. Other work moves to them after `patience_s`.
+    Big or long footage goes to workers at once. Other work moves to them after `serial_s`.
     """
 
-    def __init__(self, clips: Sequence[VideoClip], patience_s: float = _PATIENCE_S) -> None:
+    def __init__(self, clips: Sequence[VideoClip], serial_s: float = _SERIAL_S) -> None:
         self._workers = min(len(clips), cpu_count(), _MAX_WORKERS)
         size = sum(clip.path.stat().st_size for clip in clips if clip.path.is_file())
         # A quiet camera packs hours into a small file.
         lengths_s = accumulate(clip.stated_length_s() for clip in clips)
         big = self._workers > 1 and (size >= _BIG_BYTES or any(sum_s >= _LONG_S for sum_s in lengths_s))
-        self._patience_s = 0.0 if big else patience_s
+        self._serial_s = 0.0 if big else serial_s
 
     def __call__(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         waiting = list(items)[::-1]
-        while waiting and (self._patience_s > 0 or self._workers < 2 or len(waiting) < 2):
+        while waiting and (self._serial_s > 0 or self._workers < 2 or len(waiting) < 2):
             started_s = time.monotonic()
             outcome = function(waiting.pop())
-            self._patience_s -= time.monotonic() - started_s
+            self._serial_s -= time.monotonic() - started_s
             yield outcome
         if waiting:
             # Batches would leave a worker idle at the end, and hold results back.

@@ -14,6 +14,7 @@ import typer
 from oddwatch.device.cli.arguments import Base, Model, NewModel, Videos
 from oddwatch.device.cli.console import progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.text import counted, listed
 
 if TYPE_CHECKING:
     from oddwatch.device.frames.footage import VideoClip
@@ -42,14 +43,11 @@ def train(
     actions, clips = zip(*find_examples(folder), strict=True)
     descriptors = list(_describe(clips))
     if still := [str(clip.path) for clip, rows in zip(clips, descriptors, strict=True) if not len(rows)]:
-        others = f" and {len(still) - 5} more" if len(still) > 5 else ""
-        raise InputError(
-            f"Too little moves in {', '.join(still[:5])}{others}: remove it, or record it again."
-        )
+        raise InputError(f"Too little moves in {listed(still)}: remove it, or record it again.")
     trained = train_actions(list(zip(actions, descriptors, strict=True)))
     bundle, changes = with_parts(earlier, actions=trained.model)
     save(bundle, output)
-    print(f"Learned {len(trained.model.classes)} actions from {len(clips)} clips.")
+    print(f"Learned {len(trained.model.classes)} actions from {counted(len(clips), 'clip')}.")
     print(f"Cross-validated accuracy: {trained.accuracy:.1%}. Rows are true actions, and columns answers:")
     print(*confusion_table(trained.model.classes, trained.confusion), sep="\n")
     print(*changes, wrote_model(output, bundle.hash), sep="\n")

@@ -3,7 +3,6 @@
 import logging
 import math
 import signal
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from oddwatch.device.cli.arguments import check_positive
 from oddwatch.device.cli.console import INTERRUPTED, progress_bar, sparing_logs
 from oddwatch.device.signals import on_stop_signal
 from oddwatch.device.urls import looks_like_url
+from oddwatch.edge.text import duration
 
 
 def record(
@@ -51,7 +51,7 @@ def record(
             stopped=lambda: bool(signals),
             progress=lambda gone_s: progress("Recording", int(gone_s), math.ceil(length_s)),
         )
-    print(f"Recorded {timedelta(seconds=round(recorded.seconds))} in {folder}. Files: {recorded.files}.")
+    print(f"Recorded {duration(recorded.seconds)} in {folder}. Files: {recorded.files}.")
     if recorded.trouble:
         logging.getLogger(__name__).warning("Stopped early. %s", recorded.trouble)
         raise typer.Exit(1)

@@ -80,15 +80,15 @@ def scan(
     numbering = repeatable_numbering(bundle, clips)
     with ExitStack() as outputs:
         table = outputs.enter_context(replacing(scores)) if scores else None
-        onlooker = None
+        on_frame = None
         if annotate:
             from oddwatch.device.batch.annotate import annotating
 
-            onlooker = outputs.enter_context(annotating(annotate))
+            on_frame = outputs.enter_context(annotating(annotate))
         if table:
             table.write(SCORES_HEADER)
         for scanned in scan_with_progress(
-            bundle, clips, settings, continuous, backend, review, onlooker=onlooker
+            bundle, clips, settings, continuous, backend, review, on_frame=on_frame
         ):
             for message in scanned.messages(numbering):
                 print(to_json(message), flush=True)

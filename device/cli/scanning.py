@@ -13,7 +13,7 @@ from oddwatch.device.cli.console import progress_bar
 from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
-    from oddwatch.device.batch.scan import Labels, Moment, ScannedClip
+    from oddwatch.device.batch.scan import Labels, ScannedClip, ScannedFrame
     from oddwatch.device.frames.footage import VideoClip
     from oddwatch.edge import Settings
     from oddwatch.edge.bundle import Bundle
@@ -34,7 +34,7 @@ def scan_with_progress(
     review: Review | None = None,
     *,
     labels: Labels | None = None,
-    onlooker: Callable[[Moment], None] | None = None,
+    on_frame: Callable[[ScannedFrame], None] | None = None,
 ) -> Iterator[ScannedClip]:
     """Yield the scanned pieces in order, adding each to `review` if there is one."""
     from oddwatch.device.batch.scan import scan
@@ -49,13 +49,13 @@ def scan_with_progress(
         continuous=continuous,
         backend=choose_backend(backend),
         map=ClipMap(clips),
-        onlooker=onlooker,
+        on_frame=on_frame,
     )
     if review:
-        from oddwatch.device.batch.gallery import Photographer
+        from oddwatch.device.batch.cards import CardMaker
         from oddwatch.device.batch.reviewing import reviewed
 
-        pieces = reviewed(play(photographer=partial(Photographer, labels)), review, labels or {})
+        pieces = reviewed(play(album_maker=partial(CardMaker, labels)), review, labels or {})
     else:
         pieces = play()
     with progress_bar() as progress:

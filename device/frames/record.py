@@ -1,23 +1,23 @@
-"""Saving a camera's video in segments, without re-encoding."""
+"""Saving a camera's video in segments, without decoding it."""
 
 import itertools
 import os
 import shutil
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from queue import SimpleQueue
 from typing import NamedTuple
 
 import av
 
+from oddwatch.device.frames.packets import Packet
 from oddwatch.device.frames.private import make_private_folder
-from oddwatch.device.frames.remux import Cutter, Piece, Remuxer
+from oddwatch.device.frames.remux import Remuxer, file_suffix
 from oddwatch.device.frames.sources import Source
 from oddwatch.device.frames.stream import LiveStream, Outage
-from oddwatch.device.frames.video import Decoded
+from oddwatch.device.frames.video_file import VideoFile
 from oddwatch.edge.errors import InputError
 
 SEGMENT_S = 300.0
@@ -39,24 +39,24 @@ class _Segments:
 
     def __init__(self, folder: Path, segment_s: float) -> None:
         self._folder, self._segment_s = folder, segment_s
-        self._open: tuple[Path, Piece, Remuxer] | None = None
+        self._open: tuple[Path, Packet, Remuxer] | None = None
         self._latest_s = 0.0
         self.files, self.seconds = 0, 0.0
 
-    def write(self, piece: Piece) -> None:
+    def write(self, packet: Packet) -> None:
         if self._open:
             first = self._open[1]
-            due = piece.keyframe and piece.shown_s - first.shown_s >= self._segment_s
-            if due or piece.track is not first.track:
+            due = packet.keyframe and packet.time_s - first.time_s >= self._segment_s
+            if due or packet.encoding is not first.encoding:
                 self.close()
         if not self._open:
-            if not piece.keyframe:
+            if not packet.keyframe:
                 return
-            path = self._claim(piece.track.suffix)
-            self._open, self._latest_s = (path, piece, Remuxer(path, piece)), piece.shown_s
-        self._open[2].write(piece)
-        self.seconds += max(piece.shown_s - self._latest_s, 0)
-        self._latest_s = max(piece.shown_s, self._latest_s)
+            path = self._claim(file_suffix(packet.encoding))
+            self._open, self._latest_s = (path, packet, Remuxer(path, packet)), packet.time_s
+        self._open[2].write(packet)
+        self.seconds += max(packet.time_s - self._latest_s, 0)
+        self._latest_s = max(packet.time_s, self._latest_s)
 
     def close(self) -> None:
         if not self._open:
@@ -111,12 +111,12 @@ def record(
         return stopped() or elapsed_s() >= length_s
 
     try:
-        with closing(segments), closing(_pieces(source, done)) as pieces:
-            for piece in pieces:
-                if piece is None:
+        with closing(segments), closing(_packets(source, done)) as packets:
+            for packet in packets:
+                if isinstance(packet, Outage):
                     segments.close()
                     continue
-                segments.write(piece)
+                segments.write(packet)
                 if time.monotonic() >= check_at:
                     check_at = time.monotonic() + _DISK_CHECK_S
                     if trouble := _lack_of_room(folder, keep_free_bytes):
@@ -145,27 +145,9 @@ def _lack_of_room(folder: Path, keep_free_bytes: float) -> str | None:
     return f"Only {free / 1e9:.2f} GB is free for {folder}: make room, or lower --keep-free."
 
 
-def _pieces(source: Source, done: Callable[[], bool]) -> Generator[Piece | None]:
-    """Yield the source's packets until `done()`, and None when they cease for a while."""
-    cutter = Cutter()
+def _packets(source: Source, done: Callable[[], bool]) -> Generator[Packet | Outage]:
     if isinstance(source, list):
-        for frame in itertools.chain.from_iterable(clip.frames() for clip in source):
-            if done():
-                return
-            assert isinstance(frame, Decoded)
-            yield from cutter.pieces(frame)
-        return
-    # The tap also sees the frames that are dropped while a slow disk holds this thread up.
-    waiting: SimpleQueue[list[Piece]] = SimpleQueue()
-
-    def drained() -> Iterator[Piece]:
-        for _ in range(waiting.qsize()):
-            yield from waiting.get()
-
-    stream = LiveStream(source, give_up_s=_GIVE_UP_S, tap=lambda frame: waiting.put(cutter.pieces(frame)))
-    with closing(stream.play(done)) as items:
-        for item in items:
-            yield from drained()
-            if isinstance(item, Outage):
-                yield None
-    yield from drained()
+        packets = (packet for clip in source for packet in VideoFile(clip.path).packets())
+        yield from itertools.takewhile(lambda _: not done(), packets)
+    else:
+        yield from LiveStream(source, give_up_s=_GIVE_UP_S).packets(done)

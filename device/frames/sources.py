@@ -6,13 +6,16 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 
 from oddwatch.device.frames.footage import VideoClip, find_clips
-from oddwatch.device.frames.stream import POLL_S, Outage, Tap
-from oddwatch.device.frames.video import Decoded
+from oddwatch.device.frames.packets import Tap
+from oddwatch.device.frames.stream import Outage
 from oddwatch.device.urls import Url, looks_like_url, parse_url
 from oddwatch.edge.frames import Frame
 
 Source = Url | Path | list[VideoClip]
 """A network camera, a V4L2 device, or recordings."""
+
+_POLL_S = 0.1
+"""The longest that a recording waits without asking whether to stop."""
 
 
 def parse_source(text: str) -> Source:
@@ -34,11 +37,9 @@ def play_clips(
         if index:
             yield Outage("the clip ended")
         started_at, started_wall_s = time.monotonic(), time.time()
-        for frame in clip.frames():
-            if tap and isinstance(frame, Decoded) and not clip.images:
-                tap(frame)
+        for frame in clip.frames(tap):
             while not stopped() and (early_s := started_at + frame.time_s - time.monotonic()) > 0:
-                time.sleep(min(early_s, POLL_S))
+                time.sleep(min(early_s, _POLL_S))
             if stopped():
                 return
             yield frame._replace(wall_s=started_wall_s + frame.time_s)

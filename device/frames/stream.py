@@ -1,32 +1,30 @@
-"""A live camera, decoded in a thread of its own and reopened for ever."""
+"""A live camera, read in a thread of its own and reopened for ever."""
 
 import logging
 import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import av
 from av.container import InputContainer
 
 from oddwatch.device.frames.certificates import Certificates, pin_folder
+from oddwatch.device.frames.decoder import decode
+from oddwatch.device.frames.packets import Packet, Tap, open_input, read_packets, video_stream
 from oddwatch.device.frames.relay import Relay
-from oddwatch.device.frames.video import Decoded, decode, open_input, video_stream
 from oddwatch.device.urls import Url
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
 
 log = logging.getLogger(__name__)
 
-POLL_S = 0.1
-"""The longest that a recording waits without asking whether to stop."""
-
-Tap = Callable[[Decoded], None]
-"""Called in the decoder's thread with every frame, even one that is then dropped. It must not block."""
+_Video = TypeVar("_Video", Frame, Packet)
 
 _QUEUE_FRAMES = 8
 # Longer than the gap between frames, so that only a silent camera wakes a thread for nothing.
@@ -50,7 +48,7 @@ _REFUSED = (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError)
 
 
 class Outage(NamedTuple):
-    """Frames have stopped. Stream time may start again after it."""
+    """Video has stopped. Stream time may start again after it."""
 
     reason: str
     refused: bool = False
@@ -62,7 +60,7 @@ class Outage(NamedTuple):
 class LiveStream:
     """An RTSP or HTTP URL, or the path of a V4L2 device.
 
-    A source that gives no frame for `stall_s` is out. Attempts to reopen it start `retry_s` apart. One that
+    A source that gives no video for `stall_s` is out. Attempts to reopen it start `retry_s` apart. One that
     never answers within `give_up_s` is taken to be wrongly addressed, and raises InputError.
     `pins` is the folder of pinned certificates, by default `pin_folder()`.
     """
@@ -77,8 +75,6 @@ class LiveStream:
         tap: Tap | None = None,
         pins: Path | None = None,
     ) -> None:
-        self.frames = 0
-        """Frames decoded, over all connections."""
         self.lag_s = 0.0
         """How long the latest frame waited between the decoder and the consumer."""
         self.dropped = 0
@@ -91,46 +87,60 @@ class LiveStream:
         self._stall_s = stall_s
         self._retry_s = retry_s
         self._answered = False
-        self._items: queue.Queue[tuple[Frame | Outage | Exception, float]] = queue.Queue(_QUEUE_FRAMES)
+        self._decoding = True
+        self._items: queue.Queue[tuple[Frame | Packet | Outage | Exception, float]] = queue.Queue(
+            _QUEUE_FRAMES
+        )
         self._closed = threading.Event()
 
     def play(self, stopped: Callable[[], bool]) -> Generator[Frame | Outage]:
         """Yield frames, and one `Outage` whenever they cease, until `stopped()`. Call it once."""
+        return self._receive(Frame, stopped)
+
+    def packets(self, stopped: Callable[[], bool]) -> Generator[Packet | Outage]:
+        """In place of `play`: decode nothing, and drop nothing however slow the consumer is."""
+        self._decoding, self._items = False, queue.Queue()
+        yield from self._receive(Packet, stopped)
+        for _ in range(self._items.qsize()):
+            if isinstance(item := self._items.get()[0], Packet):
+                yield item
+
+    def _receive(self, kind: type[_Video], stopped: Callable[[], bool]) -> Generator[_Video | Outage]:
         reader = threading.Thread(target=self._read_for_ever, name=f"read {self._source}", daemon=True)
         reader.start()
         give_up_at = time.monotonic() + self._give_up_s
-        last_frame_at = math.inf
-        out, distrust = False, None
+        last_video_at = math.inf
+        out = False
         try:
             while not stopped():
                 try:
-                    item, decoded_at = self._items.get(timeout=_IDLE_S)
+                    item, queued_at = self._items.get(timeout=_IDLE_S)
                 except queue.Empty:
-                    if time.monotonic() - last_frame_at < self._stall_s:
+                    if time.monotonic() - last_video_at < self._stall_s:
                         continue
                     item = Outage("the stream stalled")
                 if isinstance(item, Exception):
                     raise item
-                if isinstance(item, Frame):
+                if isinstance(item, kind):
                     if out:
                         log.info("Receiving video from %s.", self._source)
-                    out, distrust, last_frame_at = False, None, time.monotonic()
-                    self.lag_s = last_frame_at - decoded_at
+                    out, last_video_at = False, time.monotonic()
+                    self.lag_s = last_video_at - queued_at
                     yield item
                     continue
+                assert isinstance(item, Outage)
                 self._check_address(item, give_up_at)
                 # A camera that is reset goes out first, and only then comes back with a new certificate.
-                if item.distrust and item.distrust != distrust:
-                    distrust = item.distrust
-                    log.error("%s", distrust)
+                if item.distrust:
+                    log.error("%s", item.distrust, extra={"once": True})
                 if not out and (self._answered or math.isinf(give_up_at)):
                     log.warning("No video from %s (%s); trying again.", self._source, item.reason)
-                    out, last_frame_at = True, math.inf
+                    out, last_video_at = True, math.inf
                     yield item
         finally:
             self._closed.set()
-            with suppress(queue.Empty):
-                self._items.get_nowait()  # Wakes a reader that is waiting for room.
+            if self._items.full():
+                self._items.get()  # Wakes a reader that is waiting for room.
             # A reader that is blocked on a silent camera ends by itself at its time-out.
             reader.join(1.0)
 
@@ -184,7 +194,7 @@ class LiveStream:
     def _read_input(self, target: str, options: dict[str, str], form: str | None = None) -> Outage:
         try:
             with open_input(target, options, form=form, timeout_s=self._stall_s) as container:
-                return self._read_frames(container)
+                return self._read_video(container)
         except _REFUSED:
             return Outage("the login was refused", refused=True)
         except av.error.ExitError:
@@ -194,32 +204,33 @@ class LiveStream:
         except av.FFmpegError as error:
             return Outage(str(error.strerror))
 
-    def _read_frames(self, container: InputContainer) -> Outage:
+    def _read_video(self, container: InputContainer) -> Outage:
         stream = video_stream(container)
         if stream is None:
             return Outage("the stream holds no video")
         self._answered = True
         untimed = container.format.name in _UNTIMED
-        opened_at = origin = time.monotonic()
-        for frame in decode(container, stream):
-            if self._closed.is_set():
-                break
-            if untimed:
-                frame = frame._replace(time_s=time.monotonic() - opened_at)
-            self.frames += 1
-            if self._tap is not None:
-                self._tap(frame)
-            if untimed:
-                # Waiting for the consumer would falsify the times of the frames behind this one.
-                self._put(frame._replace(wall_s=time.time()), drop_at=-math.inf)
-                continue
-            if self._items.empty():
-                origin = time.monotonic() - frame.time_s
-            # A burst that is ahead of the clock can wait its turn. Only a late frame is dropped.
-            self._put(frame._replace(wall_s=time.time()), drop_at=origin + frame.time_s + _MAX_LAG_S)
+        is_device = isinstance(self._source, Path)
+        packets = read_packets(container, stream, self._tap, by_arrival=untimed, copy=is_device)
+        packets = takewhile(lambda _: not self._closed.is_set(), packets)
+        if self._decoding:
+            self._put_frames(decode(packets), untimed)
+        else:
+            for packet in packets:
+                self._put(packet)
         return Outage("the stream ended")
 
-    def _put(self, item: Frame | Outage | Exception, drop_at: float = math.inf) -> None:
+    def _put_frames(self, frames: Iterator[Frame], untimed: bool) -> None:
+        origin = time.monotonic()
+        for frame in frames:
+            if self._items.empty():
+                origin = time.monotonic() - frame.time_s
+            # A burst that is ahead of the clock can wait its turn, and only a late frame is dropped.
+            # But waiting would falsify the times of arrival of the frames behind this one.
+            drop_at = -math.inf if untimed else origin + frame.time_s + _MAX_LAG_S
+            self._put(frame._replace(wall_s=time.time()), drop_at)
+
+    def _put(self, item: Frame | Packet | Outage | Exception, drop_at: float = math.inf) -> None:
         entry = item, time.monotonic()
         while not self._closed.is_set():
             wait_s = min(drop_at - time.monotonic(), _IDLE_S)
@@ -227,7 +238,6 @@ class LiveStream:
                 self._items.put(entry, timeout=max(wait_s, 0))
                 return
             if wait_s <= 0:
-                if not self.dropped:
-                    log.warning("Scoring cannot keep up with %s, so frames are dropped.", self._source)
+                log.warning("Scoring cannot keep up with %s, so frames are dropped.", self._source)
                 self.dropped += 1
                 return

@@ -1,9 +1,11 @@
 """The folder of snapshots and clips, kept under a quota."""
 
+import errno
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from oddwatch.device.messages import Message
@@ -37,30 +39,33 @@ class MediaFiles:
         }
         self._used = sum(self._sizes.values())
 
-    def create(self, camera: str, name: str) -> Path:
-        """Make an empty file, which is safe from the quota until `finish`."""
+    @contextmanager
+    def create(self, camera: str, name: str) -> Iterator[Path]:
+        """Make an empty file, which is safe from the quota until the `with` ends."""
         path = self._folder / camera / name
         for folder in self._folder, path.parent:
             folder.mkdir(0o700, parents=True, exist_ok=True)
         path.touch(0o600, exist_ok=False)
         self._open.add(path)
         self._sizes[path] = 0
-        return path
+        try:
+            yield path
+        finally:
+            self._finish(path)
 
-    def reserve(self, path: Path, more_bytes: int) -> bool:
-        """Make room for an open file to grow. Return False, deleting nothing, if that cannot be done."""
+    def reserve(self, path: Path, more_bytes: int) -> None:
+        """Make room for an open file to grow. Raise OSError, deleting nothing, if that cannot be done."""
         if self._used + more_bytes > self._quota_bytes:
             if sum(self._sizes[held] for held in self._open) + more_bytes > self._quota_bytes:
-                return False
+                raise OSError(errno.EDQUOT, "the quota is too small")
             while self._used + more_bytes > self._quota_bytes:
                 oldest = next(old for old in self._sizes if old not in self._open)
                 self._used -= self._sizes.pop(oldest)
                 oldest.unlink(missing_ok=True)
         self._sizes[path] += more_bytes
         self._used += more_bytes
-        return True
 
-    def finish(self, path: Path) -> None:
+    def _finish(self, path: Path) -> None:
         """Put a file on disk and count its true size. An empty one is removed."""
         self._open.remove(path)
         self._used -= self._sizes.pop(path)

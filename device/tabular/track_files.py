@@ -16,6 +16,7 @@ from oddwatch.device.tabular.table_numbers import Decimals, whole_numbers
 from oddwatch.device.tabular.tables import Block, Layout, find_layout, read_blocks, split
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Doubles
+from oddwatch.edge.text import natural_key
 from oddwatch.edge.tracks.paths import Tracks
 from oddwatch.edge.view import View
 
@@ -29,7 +30,6 @@ MOST_ID_CHARACTERS = 1000
 
 _MOT_COLUMNS = ("frame", "id", "left", "top", "width", "height", "confidence")
 _NUMBER = re.compile(r"[-+\u2212]?\d[\d.,]*([eE][-+]?\d+)?")
-_DIGITS = re.compile(r"[0-9]+")
 _NORMAL, _ANOMALOUS = ("0", "false", "no", "n", ""), ("1", "true", "yes", "y")
 
 Units = tuple[float, float, float]
@@ -113,7 +113,7 @@ def read_tracks(path: Path, *, labelled: bool = True) -> TrackFile:
 
     spellings = [name.strip() for name in codes]
     used = np.flatnonzero(np.bincount(rows["track"])).tolist()
-    ids = sorted({spellings[code] for code in used}, key=_natural)
+    ids = sorted({spellings[code] for code in used}, key=natural_key)
     ranks = {name: rank for rank, name in enumerate(ids)}
     rows["track"] = np.array([ranks.get(name, -1) for name in spellings])[rows["track"]]
     order = np.lexsort((rows["frame"], rows["track"]))
@@ -187,10 +187,6 @@ def _labels(block: Block) -> NDArray[np.bool_]:
             raise block.row(cells.index(cell)).refusal("anomalous", "write 1 or 0")
         meanings[cell] = word in _ANOMALOUS
     return np.fromiter(map(meanings.get, cells), np.bool_, len(cells))
-
-
-def _natural(name: str) -> tuple[str, str]:
-    return _DIGITS.sub(lambda digits: digits[0].zfill(12), name), name
 
 
 def _each_track(path: Path, rows: Columns, firsts: NDArray[np.intp], column: str) -> Doubles:

@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 
 from oddwatch.edge.results import Box, Event
 
-Verdict = Literal["event", "caught", "false", "missed"]
+Category = Literal["event", "caught", "false", "missed"]
 """With labels an event is `caught` or `false`, and a label that no event overlaps is `missed`."""
 
-MOST_PICTURED: dict[Verdict, int] = {"event": 200, "caught": 60, "false": 100, "missed": 40}
-MOST_LISTED: dict[Verdict, int] = {"event": 2000, "caught": 600, "false": 1000, "missed": 400}
+MOST_PICTURED: dict[Category, int] = {"event": 200, "caught": 60, "false": 100, "missed": 40}
+MOST_LISTED: dict[Category, int] = {"event": 2000, "caught": 600, "false": 1000, "missed": 400}
 
 
 class Shot(NamedTuple):
-    """One moment of an event or a miss. Places are in the source's pixels."""
+    """One picture of an event or a miss. Places are in the source's pixels."""
 
     jpeg: bytes
     heat: bytes
@@ -29,7 +29,7 @@ class Shot(NamedTuple):
 class Card:
     """An event or a miss. Times count from the start of the clip in which it began."""
 
-    verdict: Verdict
+    category: Category
     clip: int
     first_frame: int
     start_s: float
@@ -42,18 +42,18 @@ class Card:
 
 @dataclass
 class Album:
-    """For each verdict, the cards by falling score, and how many there were in all."""
+    """For each category, the cards by falling score, and how many there were in all."""
 
-    cards: dict[Verdict, list[Card]] = field(default_factory=dict)
-    counts: Counter[Verdict] = field(default_factory=Counter)
+    cards: dict[Category, list[Card]] = field(default_factory=dict)
+    counts: Counter[Category] = field(default_factory=Counter)
 
     def wants_picture(self, card: Card) -> bool:
         """Whether the card would keep one, as things stand."""
-        kept, most = self.cards.get(card.verdict, []), MOST_PICTURED[card.verdict]
+        kept, most = self.cards.get(card.category, []), MOST_PICTURED[card.category]
         return len(kept) < most or card.score > kept[most - 1].score
 
     def add(self, card: Card) -> None:
-        self.counts[card.verdict] += 1
+        self.counts[card.category] += 1
         self._keep(card)
 
     def merge(self, other: "Album") -> None:
@@ -63,8 +63,8 @@ class Album:
                 self._keep(card)
 
     def _keep(self, card: Card) -> None:
-        kept, most = self.cards.setdefault(card.verdict, []), MOST_PICTURED[card.verdict]
+        kept, most = self.cards.setdefault(card.category, []), MOST_PICTURED[card.category]
         insort(kept, card if self.wants_picture(card) else replace(card, shot=None), key=lambda c: -c.score)
         if len(kept) > most:
             kept[most] = replace(kept[most], shot=None)
-        del kept[MOST_LISTED[card.verdict] :]
+        del kept[MOST_LISTED[card.category] :]

@@ -35,8 +35,8 @@ def test_clips_follow_one_another_with_boxes_during_events(oddwatch, street_mode
 
 
 def test_an_interrupted_scan_leaves_no_file(street_bundle, street_clip, tmp_path):
-    with pytest.raises(KeyboardInterrupt), annotating(tmp_path / "out.mp4") as onlooker:
-        for piece in scan(street_bundle, find_clips([street_clip]), Settings(), onlooker=onlooker):
+    with pytest.raises(KeyboardInterrupt), annotating(tmp_path / "out.mp4") as on_frame:
+        for piece in scan(street_bundle, find_clips([street_clip]), Settings(), on_frame=on_frame):
             if piece.first_frame > 1:
                 raise KeyboardInterrupt
     assert not list(tmp_path.iterdir())

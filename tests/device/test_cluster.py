@@ -64,7 +64,7 @@ def test_a_file_that_workers_cannot_see_is_named(address, tmp_path):
 
 @pytest.mark.parametrize("wrong", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}", "127.0.0.1:port", ""])
 def test_a_wrong_address_is_one_line(oddwatch, street_clip, monkeypatch, wrong):
-    monkeypatch.setattr(cluster, "_PATIENCE_S", 0.3)
+    monkeypatch.setattr(cluster, "_TIMEOUT_S", 0.3)
     line = oddwatch("train", street_clip, "-o", "m.npz", "--cluster", wrong.format(free_port()), fails=True)
     assert "Cannot reach a Dask scheduler" in line
 
@@ -83,7 +83,7 @@ def test_a_missing_extra_is_one_line(oddwatch, street_clip, monkeypatch):
 
 
 def test_a_cluster_without_workers_is_refused(monkeypatch):
-    monkeypatch.setattr(cluster, "_PATIENCE_S", 2.0)
+    monkeypatch.setattr(cluster, "_TIMEOUT_S", 2.0)
     with (
         local_cluster(0) as empty,
         pytest.raises(InputError, match="no workers"),

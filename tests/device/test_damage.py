@@ -5,10 +5,10 @@ import pytest
 
 from oddwatch.device.batch.workers import ClipMap
 from oddwatch.device.cli.console import show_logs
+from oddwatch.device.frames.decoder import MOST_DAMAGED_S
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import find_clips
 from oddwatch.device.frames.h264 import Numbering
-from oddwatch.device.frames.video import MOST_DAMAGED_S
 from tests.staging import usual
 from tests.weather import lose_packets
 
@@ -76,10 +76,10 @@ def count_frames(clip):
     return sum(1 for _ in clip.frames())
 
 
-@pytest.mark.parametrize("patience_s", [0, 100], ids=["workers", "alone"])
-def test_a_damaged_file_is_named_once_however_often_it_is_read(tmp_path, capfd, patience_s):
+@pytest.mark.parametrize("serial_s", [0, 100], ids=["workers", "alone"])
+def test_a_damaged_file_is_named_once_however_often_it_is_read(tmp_path, capfd, serial_s):
     clips = find_clips([lossy(tmp_path, {25}, name=name) for name in ("a.mkv", "b.mkv")])
     with show_logs():
-        spread = ClipMap(clips, patience_s)
+        spread = ClipMap(clips, serial_s)
         assert [list(spread(count_frames, clips)) for _ in range(2)] == [[59, 59]] * 2
     assert capfd.readouterr().err.count("cut off or damaged") == 2

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -12,9 +13,10 @@ import pytest
 
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import find_clips
+from oddwatch.device.frames.packets import Packet
 from oddwatch.device.frames.sources import parse_source
 from oddwatch.device.frames.stream import LiveStream
-from oddwatch.device.live import media as media_module
+from oddwatch.device.live import clips
 from oddwatch.device.live.media import Media
 from oddwatch.edge.frames import Frame
 from tests.servers import HttpCamera, RtspCamera
@@ -23,9 +25,7 @@ NOISE = np.random.default_rng(0).integers(0, 256, (96, 128), np.uint8)
 
 
 def tapped(video, camera):
-    for frame in find_clips([video])[0].frames():
-        camera.tap(frame)
-        yield frame
+    return find_clips([video])[0].frames(camera.tap)
 
 
 def film(path, frames=200, **options):
@@ -109,7 +109,7 @@ def test_files_are_private_and_overlapping_incidents_share_a_clip(tmp_path, vide
 
 
 def test_a_clip_is_bounded_and_holds_nothing_that_was_forgotten(tmp_path, video, monkeypatch):
-    monkeypatch.setattr(media_module, "MAX_CLIP_S", 2.95)
+    monkeypatch.setattr(clips, "MAX_CLIP_S", 2.95)
     with closing(Media(tmp_path, 100).camera("yard", False, True, 30)) as camera:
         for index, frame in enumerate(tapped(video, camera)):
             if index == 45:
@@ -198,8 +198,10 @@ def test_a_stuck_disk_holds_up_nothing_and_memory_stays_bounded(tmp_path):
         play(camera, heavy, {index: message("new", index) for index in range(30, 120, 5)})
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+        # FFmpeg holds the packets' bytes, where tracemalloc does not see them.
+        held = sum(kept.data.size for kept in gc.get_objects() if type(kept) is Packet)
         freed.set()
-    assert peak < 14e6
+    assert held > 4e6 and peak + held < 14e6
     assert media.failures
     assert lumas(*saved(tmp_path / "media", "*.mkv"))
 
@@ -216,7 +218,6 @@ def clip_of(url, folder):
                 if len(seen) == 10:
                     camera.event(message("new"), item)
     assert media.failures == 0
-    assert stream.frames >= 20
     assert stream.lag_s > 0
     return seen, list(find_clips(saved(folder, "*.m*"))[0].frames())
 

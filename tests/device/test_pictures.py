@@ -1,12 +1,11 @@
 import io
-import pickle
 
 import av
 import numpy as np
 import pytest
 
 from oddwatch.device.frames.footage import find_clips
-from oddwatch.device.frames.pictures import LONGEST_SIDE, MAX_JPEG_BYTES, RED, draw_box, snapshot_jpeg, to_rgb
+from oddwatch.device.frames.pictures import LONGEST_SIDE, MAX_JPEG_BYTES, RED, snapshot_jpeg, to_rgb, with_box
 from oddwatch.edge.frames import Frame
 
 GREEN = 40, 180, 90
@@ -45,11 +44,10 @@ def test_the_picture_is_as_upright_as_the_luma(tmp_path, rotation):
     assert np.mean((to_rgb(frame)[..., 0] > 150) == (frame.luma > 180)) > 0.99
 
 
-def test_a_decoded_frame_pickles_as_a_plain_one(tmp_path):
+def test_colour_is_made_on_demand_at_any_size(tmp_path):
     frame = green_frame(tmp_path / "a.mp4")
-    copy = pickle.loads(pickle.dumps(frame))
-    assert type(copy) is Frame
-    assert np.array_equal(copy.luma, frame.luma)
+    assert type(frame) is Frame
+    assert [frame.colour(side).shape for side in (80, 999)] == [(60, 80, 3), (120, 160, 3)]
 
 
 @pytest.mark.parametrize(("limited", "black"), [(True, 0), (False, 16)])
@@ -71,9 +69,8 @@ def test_any_frame_gives_a_bounded_jpeg(shape):
 
 def test_a_box_is_scaled_and_clipped():
     rgb = np.zeros((50, 100, 3), np.uint8)
-    draw_box(rgb, (500, 500, 600, 600), (200, 100))
-    assert not rgb.any()
-    draw_box(rgb, (-20, 20, 100, 60), (200, 100))
+    assert not with_box(rgb, (500, 500, 600, 600), (200, 100)).any()
+    rgb = with_box(rgb, (-20, 20, 100, 60), (200, 100))
     expected = np.zeros((50, 100), bool)
     expected[8:32, :52] = True
     expected[10:30, 2:50] = False

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oddwatch.device.batch.gallery import PICTURE_BYTES, Photographer
+from oddwatch.device.batch.cards import PICTURE_BYTES, CardMaker
 from oddwatch.device.batch.labels import Label, labelled_recording
 from oddwatch.device.batch.reviewing import reviewed
 from oddwatch.device.batch.scan import HealthChange, ScannedClip, scan, whole_clips
@@ -86,8 +86,8 @@ def test_labels_add_the_curve_misses_and_false_alarms(oddwatch, street_model, st
         assert f"{json.loads(output)['frame_auc']:.3f}" in page.inner_text("#roc")
         assert page.is_visible("#roc .line")
         assert page.locator(".tag:first-child").all_inner_texts() == ["Caught", "False alarm", "Missed"]
-        page.select_option("#verdict", "missed")
-        assert "at 0:24 for 2.4 s" in page.locator(".card:visible").inner_text()
+        page.select_option("#category", "missed")
+        assert "at 0:24 for 2.4 seconds" in page.locator(".card:visible").inner_text()
 
 
 @pytest.mark.parametrize("command", ["scan", "evaluate"])
@@ -101,7 +101,7 @@ def test_footage_without_events(oddwatch, street_model, browser, command, frames
 
 @pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_verdicts_agree_with_the_figures(street_bundle, halves, continuous, seed):
+def test_categories_agree_with_the_figures(street_bundle, halves, continuous, seed):
     rng = np.random.default_rng(seed)
     labels = {
         number: sorted(
@@ -109,9 +109,9 @@ def test_verdicts_agree_with_the_figures(street_bundle, halves, continuous, seed
         )
         for number, frames in enumerate((80, 190))
     }
-    review, photographer = Review("model"), partial(Photographer, labels)
+    review, album_maker = Review("model"), partial(CardMaker, labels)
     pieces = scan(
-        street_bundle, find_clips([halves]), Settings(), continuous=continuous, photographer=photographer
+        street_bundle, find_clips([halves]), Settings(), continuous=continuous, album_maker=album_maker
     )
     pairs = [
         (clip, [Label(*label, "") for label in labels[clip.number]])
@@ -126,13 +126,9 @@ def test_verdicts_agree_with_the_figures(street_bundle, halves, continuous, seed
 
 def test_workers_give_the_same_page(street_bundle, halves):
     clips, pages = find_clips([halves]), []
-    for mapping in (map, ClipMap(clips, patience_s=0)):
+    for mapping in (map, ClipMap(clips, serial_s=0)):
         review = Review("model")
-        list(
-            reviewed(
-                scan(street_bundle, clips, Settings(), map=mapping, photographer=Photographer), review, {}
-            )
-        )
+        list(reviewed(scan(street_bundle, clips, Settings(), map=mapping, album_maker=CardMaker), review, {}))
         pages.append(review.page())
     assert pages[0] == pages[1] and b"<article" in pages[0]
 
@@ -152,7 +148,7 @@ def test_a_clip_that_vanishes_leaves_the_rest(street_bundle, halves, tmp_path, c
     clips = readable(find_clips([shutil.copytree(halves, tmp_path / "copy")]))
     clips[1].path.unlink()
     review = Review("model")
-    pieces = scan(street_bundle, clips, Settings(), continuous=continuous, photographer=Photographer)
+    pieces = scan(street_bundle, clips, Settings(), continuous=continuous, album_maker=CardMaker)
     list(reviewed(pieces, review, {}))
     assert (review.frames, review.page().count(b"<article")) == (80, 1)
 

@@ -14,7 +14,7 @@ def test_small_footage_is_mapped_lazily_in_this_process(tmp_path):
 
 
 def test_long_work_moves_to_workers_and_keeps_its_order(tmp_path):
-    spread = ClipMap([VideoClip("a", tmp_path)] * 2, patience_s=1e-9)
+    spread = ClipMap([VideoClip("a", tmp_path)] * 2, serial_s=1e-9)
     items, processes = zip(*spread(lambda item: (item, os.getpid()), range(6)), strict=True)
     assert items == tuple(range(6))
     assert processes[0] == os.getpid()

@@ -3,10 +3,10 @@ const entries = [...document.querySelectorAll("[data-at]")];
 
 function filter() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
-  const verdict = byId("verdict")?.value;
+  const category = byId("category")?.value;
   for (const entry of entries) {
     const text = entry.textContent.toLowerCase();
-    entry.hidden = !words.every((word) => text.includes(word)) || (verdict && entry.dataset.verdict !== verdict);
+    entry.hidden = !words.every((word) => text.includes(word)) || (category && entry.dataset.category !== category);
   }
   byId("no-match").hidden = entries.some((entry) => !entry.hidden);
 }
@@ -31,7 +31,7 @@ function goToNearest(timeline, click) {
 }
 
 byId("search").oninput = filter;
-byId("verdict")?.addEventListener("change", filter);
+byId("category")?.addEventListener("change", filter);
 byId("order").onchange = sort;
 byId("heat").onchange = (change) => document.body.classList.toggle("no-heat", !change.target.checked);
 for (const timeline of document.querySelectorAll(".timeline")) {

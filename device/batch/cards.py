@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from oddwatch.device.batch.scan import Labels, Moment
+from oddwatch.device.batch.scan import Labels, ScannedFrame
 from oddwatch.device.frames.pictures import to_jpeg, to_rgb
 from oddwatch.edge.frames import Floats, Frame
 from oddwatch.edge.results import Box, Event
-from oddwatch.export.report.album import Album, Card, Shot, Verdict
+from oddwatch.export.report.album import Album, Card, Category, Shot
 from oddwatch.export.report.charts import heat_png
 
 PICTURE_SIDE, PICTURE_BYTES = 640, 30_000
@@ -20,7 +20,7 @@ _AT_EDGE = 0.25
 
 
 @dataclass
-class _Subject:
+class _OpenCard:
     """An open event or a label, with its best frame so far."""
 
     card: Card
@@ -36,11 +36,11 @@ class _Subject:
     trail_box: Box | None = None
     trail_s: float = -math.inf
 
-    def consider(self, moment: Moment, merit: float, event: Event | None = None) -> None:
-        self.end_s = moment.frame.time_s
+    def consider(self, scanned: ScannedFrame, merit: float, event: Event | None = None) -> None:
+        self.end_s = scanned.frame.time_s
         if merit > self.merit:
-            self.merit, self.frame, self.event, self.pictured_trail = merit, moment.frame, event, self.trail
-            self.heat = None if moment.result.score is None else moment.result.explain().heat
+            self.merit, self.frame, self.event, self.pictured_trail = merit, scanned.frame, event, self.trail
+            self.heat = None if scanned.result.score is None else scanned.result.explain().heat
 
     def follow(self, box: Box, time_s: float) -> None:
         last, self.trail_box = self.trail_box, box
@@ -63,7 +63,7 @@ class _Subject:
         )
 
 
-class Photographer:
+class CardMaker:
     """Makes a card of each event that one pipeline raises and, given `labels`, of each that it misses."""
 
     def __init__(self, labels: Labels | None = None) -> None:
@@ -71,51 +71,51 @@ class Photographer:
         self._labels = labels
         self._coming: list[tuple[int, int]] = []
         self._labelled_until, self._labelled_s = -1, -math.inf
-        self._events: dict[int, _Subject] = {}
-        self._uncaught: dict[tuple[int, int, int], _Subject] = {}
+        self._events: dict[int, _OpenCard] = {}
+        self._uncaught: dict[tuple[int, int, int], _OpenCard] = {}
 
-    def see(self, moment: Moment) -> None:
-        self._end(moment.result.events)
+    def add(self, scanned: ScannedFrame) -> None:
+        self._end(scanned.result.events)
         if self._labels is not None:
-            self._see_labels(moment, self._labels)
-        for event in moment.incidents:
-            if event.time == moment.frame.time_s:
-                self._see_event(moment, event)
+            self._add_labels(scanned, self._labels)
+        for event in scanned.incidents:
+            if event.time == scanned.frame.time_s:
+                self._add_event(scanned, event)
         for key, label in list(self._uncaught.items()):
-            over = moment.clip != key[0] or moment.number > key[2]
+            over = scanned.clip != key[0] or scanned.number > key[2]
             # An event in a lull may yet go on, and then covers the label.
-            if over and all(event.start_time > label.end_s for event in moment.incidents):
-                self._file(self._uncaught.pop(key))
+            if over and all(event.start_time > label.end_s for event in scanned.incidents):
+                self._close(self._uncaught.pop(key))
 
     def finish(self, last_events: Sequence[Event]) -> Album:
         """Take the events that the end of the footage closed."""
         self._end(last_events)
         for label in self._uncaught.values():
-            self._file(label)
+            self._close(label)
         return self._album
 
-    def _see_labels(self, moment: Moment, labels: Labels) -> None:
-        if moment.number == 0:
-            self._coming, self._labelled_until = sorted(labels.get(moment.clip, ()), reverse=True), -1
-        while self._coming and self._coming[-1][0] == moment.number:
+    def _add_labels(self, scanned: ScannedFrame, labels: Labels) -> None:
+        if scanned.number == 0:
+            self._coming, self._labelled_until = sorted(labels.get(scanned.clip, ()), reverse=True), -1
+        while self._coming and self._coming[-1][0] == scanned.number:
             first, last = self._coming.pop()
             self._labelled_until = max(self._labelled_until, last)
-            self._uncaught[moment.clip, first, last] = _subject(moment, "missed")
-        if moment.number <= self._labelled_until:
-            self._labelled_s = moment.frame.time_s
-        score = moment.result.score or 0.0
+            self._uncaught[scanned.clip, first, last] = _open_card(scanned, "missed")
+        if scanned.number <= self._labelled_until:
+            self._labelled_s = scanned.frame.time_s
+        score = scanned.result.score or 0.0
         for (clip, _, last), label in self._uncaught.items():
-            if clip == moment.clip and moment.number <= last:
-                label.consider(moment, score)
+            if clip == scanned.clip and scanned.number <= last:
+                label.consider(scanned, score)
 
-    def _see_event(self, moment: Moment, event: Event) -> None:
+    def _add_event(self, scanned: ScannedFrame, event: Event) -> None:
         if event.incident not in self._events:
-            self._events[event.incident] = _subject(moment, "event" if self._labels is None else "false")
-        subject = self._events[event.incident]
-        subject.follow(event.box, event.time)
-        subject.consider(moment, event.score * (_AT_EDGE if _at_edge(event) else 1), event)
+            self._events[event.incident] = _open_card(scanned, "event" if self._labels is None else "false")
+        opened = self._events[event.incident]
+        opened.follow(event.box, event.time)
+        opened.consider(scanned, event.score * (_AT_EDGE if _at_edge(event) else 1), event)
         if self._labelled_s >= event.start_time:
-            subject.card = replace(subject.card, verdict="caught")
+            opened.card = replace(opened.card, category="caught")
             self._uncaught = {
                 k: label for k, label in self._uncaught.items() if label.end_s < event.start_time
             }
@@ -123,18 +123,18 @@ class Photographer:
     def _end(self, events: Sequence[Event]) -> None:
         for event in events:
             if event.type == "end":
-                self._file(self._events.pop(event.incident), event)
+                self._close(self._events.pop(event.incident), event)
 
-    def _file(self, subject: _Subject, event: Event | None = None) -> None:
-        score = event.top_score if event else subject.merit
-        card = replace(subject.card, length_s=subject.end_s - subject.start_s, score=score, event=event)
-        self._album.add(replace(card, shot=subject.shot()) if self._album.wants_picture(card) else card)
+    def _close(self, opened: _OpenCard, event: Event | None = None) -> None:
+        score = event.top_score if event else opened.merit
+        card = replace(opened.card, length_s=opened.end_s - opened.start_s, score=score, event=event)
+        self._album.add(replace(card, shot=opened.shot()) if self._album.wants_picture(card) else card)
 
 
-def _subject(moment: Moment, verdict: Verdict) -> _Subject:
-    time_s = moment.frame.time_s
-    card = Card(verdict, moment.clip, moment.number, time_s - moment.offset_s, 0.0, 0.0)
-    return _Subject(card, time_s, time_s, moment.frame)
+def _open_card(scanned: ScannedFrame, category: Category) -> _OpenCard:
+    time_s = scanned.frame.time_s
+    card = Card(category, scanned.clip, scanned.number, time_s - scanned.offset_s, 0.0, 0.0)
+    return _OpenCard(card, time_s, time_s, scanned.frame)
 
 
 def _at_edge(event: Event) -> bool:

@@ -1,0 +1,121 @@
+"""Reading compressed video from a file or a camera, without decoding it."""
+
+import io
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from oddwatch.device.frames.clock import StreamClock
+from oddwatch.device.frames.h264 import Numbering
+
+FALLBACK_FPS = 25.0
+"""For video that states neither timestamps nor a rate."""
+
+_BEFORE_PYAV_19 = int(av.__version__.partition(".")[0]) < 19
+# Those releases would refuse a video whose title is not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _BEFORE_PYAV_19 else {}
+
+
+class Encoding:
+    """How the video of one file or connection is coded. It stays usable after that has closed."""
+
+    def __init__(self, stream: VideoStream, by_arrival: bool) -> None:
+        self.context = stream.codec_context
+        self.codec = self.context.codec.canonical_name
+        self.tick_s = 1e-9 if by_arrival else float(stream.time_base or 0)
+        self.interval_s = 1 / float(stream.guessed_rate or stream.average_rate or FALLBACK_FPS)
+        self.decoding_times_only = by_arrival or stream.container.format.name in ("avi", "asf")
+        """FFmpeg's guess at the times of showing is then out of order with B-frames."""
+        self._holder = av.open(io.BytesIO(), "w", format="null")
+        self.template = self._holder.add_stream_from_template(stream, opaque=True)
+
+
+class Packet(NamedTuple):
+    """One compressed picture. It can be kept, decoded and written after its source has closed."""
+
+    encoding: Encoding
+    data: "av.Packet[VideoStream]"
+    time_s: float
+    """When it is shown, counted from the first packet. A B-frame's is below that of the packet before."""
+    decoded_s: float | None
+    keyframe: bool
+    after_loss: bool
+    """A picture that others build on is missing just before it."""
+
+
+Tap = Callable[[Packet], None]
+"""Called in the reader's thread with every packet, before it is decoded. It must not block."""
+
+
+def open_input(
+    target: str, options: Mapping[str, str], *, form: str | None = None, timeout_s: float | None = None
+) -> InputContainer:
+    """Open a URL or device. PyAV's errors quote `target` whole, so show only their `strerror`."""
+    container: InputContainer = av.open(
+        target, "r", format=form, container_options=dict(options), timeout=timeout_s, **_ANY_TAGS
+    )
+    return container
+
+
+def open_file(path: Path) -> InputContainer:
+    """Open the file of exactly this name. FFmpeg would give a meaning to any ":" and "%" in it."""
+    return open_input(f"file:{path}", {"pattern_type": "none"}) if _BEFORE_PYAV_19 else av.open(path, "r")
+
+
+def video_stream(container: InputContainer) -> VideoStream | None:
+    """The first moving picture that can be decoded. Cover art, and text that FFmpeg would draw, are not."""
+    for stream in container.streams.video:
+        decodable = stream.codec_context is not None and container.format.name != "tty"
+        if decodable and not stream.disposition & Disposition.attached_pic:
+            return stream
+    return None
+
+
+def read_packets(
+    container: InputContainer,
+    stream: VideoStream,
+    tap: Tap | None = None,
+    *,
+    by_arrival: bool = False,
+    copy: bool = False,
+) -> Iterator[Packet]:
+    """Yield the packets in decoding order. An error in reading the container is raised.
+
+    `by_arrival` replaces their timestamps with the time of reading. `copy` is for a device, whose driver
+    only lends its buffers.
+    """
+    encoding = Encoding(stream, by_arrival)
+    clock = StreamClock(encoding.tick_s, encoding.interval_s)
+    numbering = Numbering(encoding.context.extradata or b"") if encoding.codec == "h264" else None
+    for data in container.demux(stream):
+        if not data.size:
+            continue  # The end, or a placeholder for a dropped frame.
+        if copy:
+            data = _copied(data)
+        data.stream = encoding.template  # The source's own is freed when it closes.
+        if by_arrival:
+            data.pts = data.dts = time.monotonic_ns()
+        dts, keyframe = data.dts, data.is_keyframe
+        pts = dts if data.pts is None else data.pts
+        time_s = clock.time_s(pts, reordered=not keyframe)
+        decoded_s: float | None = time_s
+        if pts is not None:
+            decoded_s = None if dts is None else time_s + (dts - pts) * encoding.tick_s
+        after_loss = numbering is not None and numbering.skips(memoryview(data))
+        packet = Packet(encoding, data, time_s, decoded_s, keyframe, after_loss)
+        if tap:
+            tap(packet)
+        yield packet
+
+
+def _copied(lent: "av.Packet[VideoStream]") -> "av.Packet[VideoStream]":
+    data = cast("av.Packet[VideoStream]", av.Packet(lent.size))
+    data.update(bytes(lent))
+    data.pts, data.dts, data.is_keyframe = lent.pts, lent.dts, lent.is_keyframe
+    return data

@@ -1,0 +1,129 @@
+"""Reading one video file, and saying what is wrong with it."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Self
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from oddwatch.device.frames.decoder import decode
+from oddwatch.device.frames.packets import Packet, Tap, open_file, read_packets, video_stream
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Frame
+
+log = logging.getLogger(__name__)
+
+ANNOTATED = "Annotated by oddwatch"
+"""The comment in a video that `--annotate` made."""
+
+_CLOCK = re.compile(r"(\d{1,6}):(\d\d):(\d\d(?:\.\d+)?)")
+_LENGTH_SLACK_S = 1.0
+_FRAMES_PER_REPORT = 256
+
+
+class VideoFile:
+    """An open file, which `frames`, `packets` or a `with` closes. Raises InputError if it is no video."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._container = path, _open(path)
+        stream = video_stream(self._container)
+        if self._container.metadata.get("comment") == ANNOTATED:
+            fault = "was made by --annotate and is drawn on: give the recording itself"
+        elif stream is None:
+            fault = (
+                "is not a video, or is truncated before its first picture: "
+                "give a recording such as an mp4 or mkv file"
+            )
+        else:
+            self._stream, self.stated_length_s = stream, max(_stated_length_s(self._container, stream), 0.0)
+            return
+        self._container.close()
+        raise InputError(f"{path} {fault}.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._container.close()
+
+    def frames(
+        self, tap: Tap | None = None, report: Callable[[float], None] = lambda _: None
+    ) -> Iterator[Frame]:
+        """Yield every frame that can be read. `report` is now and then given the share that has been."""
+        frame, damaged = None, False
+        try:
+            with self:
+                for count, frame in enumerate(decode(read_packets(self._container, self._stream, tap)), 1):
+                    if not count % _FRAMES_PER_REPORT and self.stated_length_s:
+                        report(min(frame.time_s / self.stated_length_s, 1))
+                    damaged |= frame.damaged
+                    yield frame
+        except av.FFmpegError:
+            damaged = True
+        self._check_end(frame.time_s if frame else None, damaged)
+
+    def packets(self) -> Iterator[Packet]:
+        """Yield every packet that can be read."""
+        end_s, damaged = None, False
+        try:
+            with self:
+                for packet in read_packets(self._container, self._stream):
+                    end_s = max(packet.time_s, end_s or 0.0)
+                    damaged |= packet.after_loss
+                    yield packet
+        except av.FFmpegError:
+            damaged = True
+        self._check_end(end_s, damaged)
+
+    def _check_end(self, end_s: float | None, damaged: bool) -> None:
+        if end_s is None:
+            raise InputError(
+                f"{self._path} is truncated or damaged, and no frame can be read: copy it again."
+            )
+        if damaged or end_s + _LENGTH_SLACK_S < self.stated_length_s:
+            message = "%s is cut off or damaged; using the %.1f s that can be read."
+            log.warning(message, self._path, end_s, extra={"once": True})
+
+
+def _stated_length_s(container: InputContainer, stream: VideoStream) -> float:
+    """When the header says that the last frame starts, or 0."""
+    length_s = 0.0
+    if container.format.name == "avi" and stream.time_base:
+        # FFmpeg shortens the duration of an AVI file to fit its size, but keeps the count.
+        length_s = float(stream.frames * stream.time_base)
+    elif stream.duration and stream.time_base:
+        length_s = float(stream.duration * stream.time_base)
+    elif clock := _CLOCK.fullmatch(stream.metadata.get("DURATION", "")):
+        # Matroska's own duration is that of its longest track, which may be the sound.
+        length_s = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+    elif container.duration:
+        length_s = container.duration / av.time_base
+    return length_s - 1 / float(stream.average_rate or 1)
+
+
+def _open(path: Path) -> InputContainer:
+    try:
+        with path.open("rb") as file:
+            head = file.read(8)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if not head:
+        raise InputError(f"{path} is empty: remove it, or copy it again.")
+    try:
+        return open_file(path)
+    except av.FFmpegError:
+        if head[4:] == b"ftyp" or head.startswith((b"\x1aE\xdf\xa3", b"RIFF")):
+            raise InputError(
+                f"{path} is truncated or damaged, and its index cannot be read: copy it again, "
+                "or wait until its recording has finished."
+            ) from None
+        raise InputError(f"{path} is not a video: give a recording such as an mp4 or mkv file.") from None
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    """The error for a file or folder that the system will not open."""
+    return InputError(f"{path} cannot be read ({error.strerror}): check the path and its permissions.")
