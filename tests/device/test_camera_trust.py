@@ -81,7 +81,7 @@ def with_login(url):
 
 def plays(url, **options):
     with live(with_login(url), **{"give_up_s": 0, **options}) as items:
-        return next(items).frame.luma.shape == (96, 128)
+        return next(items).luma.shape == (96, 128)
 
 
 def refusal(url, **options):

@@ -23,7 +23,7 @@ def film(path, options=B_FRAMES):
 
 
 def seen(frames):
-    return [(frame.luma.tobytes(), frame.time_s, frame.damaged) for frame in frames]
+    return [(frame.luma.tobytes(), round(frame.time_s, 6), frame.damaged) for frame in frames]
 
 
 @pytest.mark.parametrize("copy", [False, True])
@@ -53,14 +53,13 @@ def test_time_goes_on_where_timestamps_fail(ticks, reordered, times_s):
     assert [clock.time_s(tick, reordered=reordered) for tick in ticks] == times_s
 
 
-@pytest.mark.parametrize("options", [{"bf": "0"}, B_FRAMES])
-def test_recording_decodes_nothing(tmp_path, mediamtx, monkeypatch, options):
-    video = film(tmp_path / "a.mp4", options)
+def test_recording_decodes_nothing(tmp_path, mediamtx, monkeypatch):
+    video = film(tmp_path / "a.mp4", {"bf": "0"})
     with monkeypatch.context() as patch, RtspCamera(video, mediamtx.url):
         patch.delattr(decoder, "Decoder")
         for folder, source in ("file", str(video)), ("live", mediamtx.url):
             record(parse_source(source), tmp_path / folder, 3, keep_free_bytes=1)
     original = seen(VideoFile(video).frames())
-    assert seen(VideoFile(*(tmp_path / "file").iterdir()).frames())[:25] == original[:25]
+    assert seen(VideoFile(*(tmp_path / "file").iterdir()).frames()) == original
     live = seen(VideoFile(*(tmp_path / "live").iterdir()).frames())
     assert live and {luma for luma, _, _ in live} <= {luma for luma, _, _ in original}

@@ -111,11 +111,13 @@ def test_a_thousand_failed_attempts_leak_nothing(jpeg):
     def held():
         return len(os.listdir("/dev/fd")), threading.active_count()
 
-    attempts = []
+    attempts = [time.monotonic()]
     with HttpCamera(jpeg) as camera:
-        camera.verify_request = lambda *_: attempts.append(1) or len(attempts) > 1000
+        camera.verify_request = lambda *_: attempts.append(time.monotonic()) or len(attempts) > 1001
         before = held()
-        with live(f"http://{camera.address}/", retry_s=0) as items:
+        stream = LiveStream(parse_source(f"http://{camera.address}/"), retry_s=0)
+        # A busy machine may take any time over them all, so only a lack of progress ends the wait.
+        with closing(stream.play(lambda: time.monotonic() > attempts[-1] + 60)) as items:
             assert [type(next(items)), type(next(items))] == [Outage, Frame]
         assert wait_for(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
 
