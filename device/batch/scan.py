@@ -1,8 +1,6 @@
 """Playing recorded clips through the pipeline, as fast as they decode."""
 
-import csv
 import hashlib
-import io
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.device.messages import Message, Messages
-from oddwatch.device.tabular.tables import as_text
+from oddwatch.device.tabular.tables import as_text, csv_text
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
@@ -87,15 +85,14 @@ class ScannedClip:
 
     def score_rows(self) -> bytes:
         """One CSV row for each frame, to follow `SCORES_HEADER`."""
-        text = io.StringIO()
         name = as_text(self.name)
-        csv.writer(text, lineterminator="\n").writerows(
+        text = csv_text(
             (name, frame, f"{time_s - self.offset_s:.3f}", "" if math.isnan(score) else f"{score:.6g}")
             for frame, (time_s, score) in enumerate(
                 zip(self.times_s, self.scores, strict=True), self.first_frame
             )
         )
-        return text.getvalue().encode(errors="backslashreplace")
+        return text.encode(errors="backslashreplace")
 
 
 class AlbumMaker(Protocol):

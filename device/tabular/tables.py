@@ -2,8 +2,9 @@
 
 import _csv
 import csv
+import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -155,6 +156,13 @@ def whole_number(cell: str, delimiter: str) -> int | None:
 def as_text(value: str) -> str:
     """A cell that a spreadsheet shows rather than runs."""
     return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """The rows as lines of CSV."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def _key(name: str) -> str:

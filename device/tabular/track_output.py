@@ -1,12 +1,10 @@
 """The CSV that `tracks extract` and `tracks score` write."""
 
-import csv
-import io
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from oddwatch.device.tabular.tables import as_text
+from oddwatch.device.tabular.tables import as_text, csv_text
 from oddwatch.device.tabular.track_files import COLUMNS, SOURCE_COLUMNS
 from oddwatch.edge.frames import Clip, Doubles, Floats, Frame
 
@@ -47,7 +45,9 @@ def clip_tracks(clip: Clip) -> list[tuple[Doubles, tuple[int, int, float]]]:
 def track_rows(track_id: int, points: Doubles, source: tuple[int, int, float], clip_name: str) -> str:
     """One track's rows, to follow `TRACKS_HEADER`."""
     shared = (*source[:2], f"{source[2]:.4f}", as_text(clip_name))
-    return _csv((track_id, int(frame), f"{x:.2f}", f"{y:.2f}", *shared) for frame, x, y in points.tolist())
+    return csv_text(
+        (track_id, int(frame), f"{x:.2f}", f"{y:.2f}", *shared) for frame, x, y in points.tolist()
+    )
 
 
 def score_table(ids: Sequence[str], scores: Floats) -> str:
@@ -56,10 +56,4 @@ def score_table(ids: Sequence[str], scores: Floats) -> str:
         (as_text(name), *(("", "too short") if math.isnan(score) else (f"{score:.6g}", int(score >= 1))))
         for name, score in zip(ids, scores.tolist(), strict=True)
     )
-    return "track_id,score,anomalous\n" + _csv(rows)
-
-
-def _csv(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+    return "track_id,score,anomalous\n" + csv_text(rows)

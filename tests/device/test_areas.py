@@ -37,6 +37,11 @@ def test_every_form_of_png_gives_the_same_mask(tmp_path, pixel_format):
     assert np.array_equal(mask > 127, LEFT_BLACK > 127)
 
 
+def test_sixteen_bit_grey_is_scaled(tmp_path):
+    grey = np.clip(LEFT_BLACK, 20, 200)
+    assert np.array_equal(read_mask(write_png(tmp_path / "m.png", grey, "gray16be")), grey)
+
+
 def test_black_on_a_clear_layer_is_ignored_and_white_on_one_is_refused(tmp_path):
     layer = np.zeros((*LEFT_BLACK.shape, 4), np.uint8)
     layer[..., 3] = 255 - LEFT_BLACK

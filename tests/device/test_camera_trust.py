@@ -121,7 +121,9 @@ def test_rtsps_goes_out_on_a_new_certificate_until_the_remedy(serve, video, tmp_
     server = serve(SecureMediamtx, certificate=certificate, login=LOGIN, method=method)
 
     def errors():
-        return [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+        records = [record for record in caplog.records if record.levelname == "ERROR"]
+        assert all(record.once for record in records)
+        return {record.getMessage() for record in records}
 
     with live(with_login(f"rtsps://{server.secure_address}/cam")) as items:
         with RtspCamera(video, server.url):
@@ -130,7 +132,7 @@ def test_rtsps_goes_out_on_a_new_certificate_until_the_remedy(serve, video, tmp_
             server.stop()
             until(items, Outage)
         self_signed(certificate)
-        owner = threading.Thread(target=lambda: follow_remedy(wait_for(errors)[0]))
+        owner = threading.Thread(target=lambda: follow_remedy(*wait_for(errors)))
         owner.start()
         with RtspCamera(video, server.start().url):
             until(items, Frame)
