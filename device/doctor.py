@@ -17,9 +17,9 @@ from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import VideoClip, find_clips
 from oddwatch.edge import Pipeline
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.pipeline import warm_up
 from oddwatch.edge.training.actions import fit_actions
 from oddwatch.edge.training.camera import train
+from oddwatch.edge.warm_up import warm_up
 from oddwatch.export.backends import BackendName, choose_backend
 from oddwatch.kernels import cache
 from oddwatch.kernels.gestures import LENGTH

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 from oddwatch.edge.actions.model import ActionModel
-from oddwatch.edge.change.model import ChangeModel, tile_grid
+from oddwatch.edge.change.model import ChangeModel
 from oddwatch.edge.flatten import Flat, flatten
-from oddwatch.edge.landmarks import Outlook
+from oddwatch.edge.kinds import Alarm, Kind, Model
+from oddwatch.edge.landmarks import ReferenceView
 from oddwatch.edge.motion.model import MotionModel
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.view import View
@@ -19,32 +21,43 @@ class Bundle:
     """A camera's trained models. `oddwatch.edge.flatten` says what a part may hold."""
 
     view: View | None = None
-    motion: MotionModel | None = None
-    change: ChangeModel | None = None
-    outlook: Outlook | None = None
-    tracks: TrackModel | None = None
-    actions: ActionModel | None = None
+
+    # This is the one list of the kinds of detector. `oddwatch.edge.kinds` says what a kind consists of.
+    motion: MotionModel | None = field(default=None, metadata={"kind": "motion"})
+    change: ChangeModel | None = field(default=None, metadata={"kind": "change"})
+    tracks: TrackModel | None = field(default=None, metadata={"kind": "trajectory"})
+    actions: ActionModel | None = field(default=None, metadata={"kind": "action", "from_footage": False})
+
+    outlook: ReferenceView | None = None
     false_alarms_per_day: float | None = None
     """What the alarms of a camera's parts are set for, together."""
 
     def __post_init__(self) -> None:
-        # The kernels check no bounds, so every map must fit the view that they will be run on.
-        view, habits = self.view, self.motion and self.motion.habits
-        fits = [
-            not habits or (view and habits.speed.shape == view.cells),
-            not self.change or (view and self.change.patterns.shape[:2] == tile_grid(view)),
-            not self.outlook
-            or (view and self.outlook.edges.shape == (view.height // 2 - 2, view.width // 2 - 2)),
-        ]
         if self.false_alarms_per_day is not None and not self.false_alarms_per_day > 0:
             raise ValueError("false alarms a day must be above 0")
-        if not all(fits):
+        parts = [self.outlook, *(model for _, model in self.models())]
+        if not all(part.fits(self.view) for part in parts if part):
             raise ValueError("a model does not fit the working size")
+
+    def models(self) -> Iterator[tuple[Kind, Model]]:
+        """Yield each kind that it has a model for."""
+        return ((kind, model) for kind in KINDS if (model := getattr(self, kind.part)))
+
+    def alarms(self) -> dict[str, Alarm]:
+        """Return the threshold of each kind that has one, by the kind's name."""
+        return {kind.name: model.alarm for kind, model in self.models() if model.alarm}
 
     @cached_property
     def hash(self) -> str:
         """SHA-256 of the content, in hex. It is the same in every file format."""
         return content_hash(flatten(self))
+
+
+KINDS = [
+    Kind(part.metadata["kind"], part.name, part.metadata.get("from_footage", True))
+    for part in fields(Bundle)
+    if "kind" in part.metadata
+]
 
 
 def content_hash(flat: Flat) -> str:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Region = tuple[float, float, float, float]
+"""Left, top, right and bottom in working pixels."""
 
 
 class Frame(NamedTuple):

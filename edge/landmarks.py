@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oddwatch.edge.areas import Flags
 from oddwatch.edge.frames import Bytes, Floats
+from oddwatch.edge.view import View
 from oddwatch.kernels.appearance import LOG
 
 MATCH = 0.3
@@ -20,7 +21,7 @@ _DETAIL_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
+class ReferenceView:
     """How a healthy camera's picture looked in training, at half the working size."""
 
     edges: Floats
@@ -36,7 +37,11 @@ class Outlook:
 
     def __post_init__(self) -> None:
         if self.edges.ndim != 2 or self.repeat_s < 0:
-            raise ValueError("an outlook needs a map of edges and a duration")
+            raise ValueError("a reference view needs a map of edges and a duration")
+
+    def fits(self, view: View | None) -> bool:
+        """Whether the edges have the view's size."""
+        return view is not None and self.edges.shape == (view.height // 2 - 2, view.width // 2 - 2)
 
     def notice(self, settled: Bytes, foreign: bool) -> str | None:
         """Say how the view is unfamiliar, if it is, and what would mend that."""
@@ -53,7 +58,7 @@ class Outlook:
         return f"The view is unfamiliar: it is {how} all the training footage. {remedy}"
 
 
-class Fix(NamedTuple):
+class Alignment(NamedTuple):
     """The best alignment, in working pixels, and how well the edges meet there: at most 1."""
 
     x: float
@@ -104,11 +109,11 @@ class Landmarks:
         scaled: Floats = centred / (np.linalg.norm(centred * self._watched) + 1e-3)
         return scaled
 
-    def locate(self, picture: Bytes) -> Fix:
+    def locate(self, picture: Bytes) -> Alignment:
         """Find a picture at half the working size."""
         return self.locate_edges(edge_map(picture))
 
-    def locate_edges(self, seen: Floats) -> Fix:
+    def locate_edges(self, seen: Floats) -> Alignment:
         """Find an `edge_map`."""
         edges, (height, width) = np.zeros(self._shape, np.float32), self._watched.shape
         edges[:height, :width] = self._standardised(seen) * self._watched
@@ -120,7 +125,7 @@ class Landmarks:
         # Two views that are busy in the same parts correlate too, but not in their detail.
         aligned = np.roll(edges, (-row, -column), axis=(0, 1))[:height, :width]
         in_detail = float((aligned * self._detail).sum())
-        return Fix(2 * x, 2 * y, min(float(surface[row, column]), in_detail / _DETAIL_SHARE))
+        return Alignment(2 * x, 2 * y, min(float(surface[row, column]), in_detail / _DETAIL_SHARE))
 
 
 def _detail(edges: Floats) -> Floats:

@@ -26,7 +26,7 @@ def check_view(model: Bundle, frame: Frame | None, running: Bundle | None) -> No
     if frame is not None:
         scene = Scene(model.view)
         scene.observe(frame.luma, frame.time_s, frame.limited_range)
-        picture = scene.half[:-1, : model.view.width // 2]
+        picture = scene.small_picture
         if _has_edges(model, edge_map(picture)):
             return
         if contrast(picture) > 0.3 * model.outlook.contrast:

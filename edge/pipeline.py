@@ -2,36 +2,27 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from oddwatch.edge.actions.detector import ActionDetector, Witness
-from oddwatch.edge.alarms import Detector, Watch
+from oddwatch.edge.actions.classifier import ActionClassifier, check_actions
 from oddwatch.edge.areas import Zones, watched_cells
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.change.appearance import GLANCE_S, Appearance
-from oddwatch.edge.change.detector import ChangeDetector
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes
-from oddwatch.edge.health import Lookout
+from oddwatch.edge.health import HealthMonitor
+from oddwatch.edge.incidents import IncidentTracker
+from oddwatch.edge.kinds import Context
 from oddwatch.edge.motion.combinations import Weights
-from oddwatch.edge.motion.detector import MotionDetector
+from oddwatch.edge.pacing import Pacer
 from oddwatch.edge.results import Event, Explanation, Health, Result
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.settings import Settings
-from oddwatch.edge.tracks.detector import TrajectoryDetector
-from oddwatch.edge.tracks.paths import Tracks
-from oddwatch.edge.tracks.tracker import Tracker
-from oddwatch.kernels.appearance import GLANCES
-
-GAP_S = 2.0
-"""Frames further apart than this, and than three working intervals, are not compared."""
-MOST_GAPS, MOST_EQUAL_TIMES = 8, 300
-"""So many in a row are no outage and no coarse clock, but times in another unit or far too low a rate."""
+from oddwatch.edge.view import View
 
 
 class Pipeline:
@@ -45,53 +36,67 @@ class Pipeline:
         state: Weights | None = None,
         settings: Settings | None = None,
     ) -> None:
-        if not isinstance(bundle, Bundle) or bundle.view is None:
-            raise InputError("this model was not trained on video; make one with `oddwatch train`")
-        view = bundle.view
-        self.bundle, self.settings = bundle, settings or Settings()
-        self.state = state or (bundle.motion.combinations.new_state() if bundle.motion else None)
-        """The online weights, which a later pipeline on the same bundle can start from."""
-        self.damaged_frames = 0
-        self.scene = Scene(view, watched_cells(view, self.settings.ignore))
-        self.lookout = Lookout(bundle.outlook, self.scene)
-        self.appearance = Appearance(bundle.change, self.scene)
-        actions = bundle.actions
-        _check_actions(actions.classes if actions and actions.for_camera else (), self.settings.alert_on)
-        self.witness = Witness(actions, self.scene, backend) if actions and actions.for_camera else None
-        self._tracker = Tracker(self.scene) if bundle.tracks or self.settings.alert_on else None
-        name_action = self.witness.action if self.witness else None
-        numbers, zones = itertools.count(1), Zones(self.settings.zones, view)
-        self.watches: list[Watch] = []
-        for detector in self._detectors(backend):
-            self.watches.append(Watch(detector, self.scene, zones, numbers, name_action))
-        # A bound method in the kept result would be a cycle, and hold every array until a collection.
-        self._explain = partial(_explain, self.watches, view.cells)
-        self._period_s = 1 / view.rate_hz
-        self._gap_s = max(GAP_S, 3 * self._period_s)
-        self._due_s = self._latest_s = self._glanced_s = -math.inf
-        self._unusable_steps = 0
-        self._notice: str | None = None
+        self.settings, self.damaged_frames = Settings(), 0
+        self.incidents: dict[str, IncidentTracker] = {}
+        """By the name of the kind."""
+        self._backend, self._numbers = backend, itertools.count(1)
+        self._start(_view_of(bundle))
+        self.swap(bundle, state=state, settings=settings)
         self._last = self._unscored("starting")
 
-    def _detectors(self, backend: Backend | None) -> Iterator[Detector]:
-        motion, change, tracks = self.bundle.motion, self.bundle.change, self.bundle.tracks
-        cells = self.scene.view.cells
-        if motion and motion.habits:
-            level = motion.alarm.level if motion.alarm else 1.0
-            weights = self.state if self.settings.online else None
-            yield MotionDetector(motion.combinations, motion.habits, level, weights, backend)
-        if change:
-            yield ChangeDetector(change, self.appearance, cells)
-        if tracks and tracks.window_s and self._tracker:
-            first = next((watch for watch in self.watches if watch.detector.kind == "motion"), None)
-            yield TrajectoryDetector(tracks, self._tracker, first, cells, backend)
-        if self.settings.alert_on and self.witness and self._tracker:
-            yield ActionDetector(self.witness, self._tracker, self.settings.alert_on, cells)
+    def _start(self, view: View) -> None:
+        self.scene, self._pacer = Scene(view), Pacer()
+        self.monitor = HealthMonitor(self.scene)
+        self._notice: str | None = None
+
+    def swap(
+        self, bundle: Bundle, *, state: Weights | None = None, settings: Settings | None = None
+    ) -> tuple[Event, ...]:
+        """Go on with another bundle, and any other settings. On InputError nothing has changed.
+
+        The scene and the open incidents carry on. Those that cannot, because their kind is gone or the
+        working size is another, end, and their last reports are returned.
+        """
+        view, settings = _view_of(bundle), settings or self.settings
+        watched = watched_cells(view, settings.ignore)
+        check_actions(bundle.actions, settings.alert_on)
+
+        ended: tuple[Event, ...] = ()
+        if (view.width, view.height) != (self.scene.view.width, self.scene.view.height):
+            ended, self.incidents = self.interrupt().events, {}
+            self._start(view)
+        self.bundle, self.settings = bundle, settings
+        self.state = state or (bundle.motion.combinations.new_state() if bundle.motion else None)
+        """The online weights, which a later pipeline on the same bundle can start from."""
+        self.scene.set_view(view, watched)
+        self.monitor.set_reference(bundle.outlook)
+        self._pacer.set_rate(view.rate_hz)
+        self._notice = None
+        return ended + self._build_detectors()
+
+    def _build_detectors(self) -> tuple[Event, ...]:
+        earlier, self.incidents = self.incidents, {}
+        self.classifier = ActionClassifier.of(self.bundle.actions, self.scene, self._backend)
+        weights = self.state if self.settings.online else None
+        context = Context(self.scene, self.settings, self._backend, weights, self.classifier, self.incidents)
+        zones = Zones(self.settings.zones, self.scene.view)
+        for kind, model in self.bundle.models():
+            if detector := kind.scoring().build(model, context):
+                tracker = earlier.pop(kind.name, None) or IncidentTracker(
+                    kind.name, self.scene, self._numbers
+                )
+                tracker.use(detector, zones, self.classifier)
+                self.incidents[kind.name] = tracker
+        self._trackers = list(self.incidents.values())
+        # A bound method in the kept result would be a cycle, and hold every array until a collection.
+        self._explain = partial(_explain, self._trackers, self.scene.view.cells)
+        ends = (tracker.close(self._pacer.latest_s, interrupted=True) for tracker in earlier.values())
+        return tuple(filter(None, ends))
 
     @property
     def open_incidents(self) -> list[Event]:
         """Each as it stood when its score was last high."""
-        return [watch.open for watch in self.watches if watch.open]
+        return [tracker.open for tracker in self._trackers if tracker.open]
 
     def set_sensitivity(self, sensitivity: float) -> None:
         """Multiply scores by this from the next frame on."""
@@ -109,95 +114,66 @@ class Pipeline:
         """Take the next frame; `oddwatch.edge.frames.Frame` describes the arguments."""
         if not math.isfinite(time_s):
             raise InputError(f"expected a frame's time in seconds, got {time_s}")
-        time_s = float(time_s)
-        step_s = time_s - self._latest_s
-        ended: tuple[Event, ...] = ()
-        if 0 < step_s <= self._gap_s:
-            self._unusable_steps = 0
-        else:
-            ended = self._after_unusable(step_s)
-        self._latest_s, result = time_s, self._last
+        time_s, pacer, scene = float(time_s), self._pacer, self.scene
+        ended = self._start_afresh().events if pacer.is_gap(time_s) else ()
+        pacer.latest_s, result = time_s, self._last
         if damaged:
             self.damaged_frames += 1
-            self.scene.forget()
-        # The slack keeps every frame of a source that jitters around the working rate.
-        elif time_s >= self._due_s - 0.3 * self._period_s:
-            self._due_s = max(self._due_s + self._period_s, time_s + 0.7 * self._period_s)
-            if self.scene.observe(luma, time_s, limited_range):
+            scene.forget()
+        elif pacer.is_due(time_s):
+            scene.wall_s, scene.colour = wall_s, colour
+            if scene.observe(luma, time_s, limited_range):
                 result = self._judge(time_s)
         return result._replace(events=ended + result.events) if ended else result
 
-    def _after_unusable(self, step_s: float) -> tuple[Event, ...]:
-        """Start afresh after a gap, and refuse times that never let two frames be compared."""
-        count = self._unusable_steps + 1
-        if count >= (MOST_GAPS if step_s else MOST_EQUAL_TIMES):
-            fault = f"are {step_s:g} s apart" if step_s > 0 else "have times that do not rise"
-            raise InputError(
-                f"{count} frames in a row {fault}, so none can be judged; give times in seconds, "
-                f"and a frame at least every {self._gap_s:g} s"
-            )
-        ended = self.interrupt("gap").events if step_s else ()
-        self._unusable_steps = count
-        return ended
-
     def _judge(self, time_s: float) -> Result:
-        glancing = time_s - self._glanced_s >= GLANCE_S - 0.3 * self._period_s
-        health = self.lookout.step(time_s, glancing)
-        if glancing:
-            self._glance(time_s, health)
+        scene, monitor = self.scene, self.monitor
+        settling_s = self._pacer.settling_interval(time_s)
+        health = monitor.step(time_s, routine=settling_s > 0)
         if health != "ok":
             return self._stop_scoring(health)
-        if self.lookout.lost:
+        if monitor.lost:
             return self._last
+        if settling_s and not monitor.repeats.suspect:
+            scene.settled.update(scene.half, monitor.sway, time_s, settling_s)
+            self._notice = monitor.notice()
+        scene.follow()
 
-        if self._tracker:
-            self._tracker.step()
-        if self.witness:
-            self.witness.recorder.step()
         events: tuple[Event, ...] = ()
         score, box = 0.0, None
-        for watch in self.watches:
-            if event := watch.step(time_s, familiar=not self._notice, sensitivity=self.settings.sensitivity):
+        for tracker in self._trackers:
+            if event := tracker.step(time_s, not self._notice, self.settings.sensitivity):
                 events += (event,)
-            if watch.open and watch.open.time == time_s and (box is None or watch.score > score):
-                box = watch.open.box
-            score = max(score, watch.score)
+            if tracker.open and tracker.open.time == time_s and (box is None or tracker.score > score):
+                box = tracker.open.box
+            score = max(score, tracker.score)
         self._last = Result(score, (), "ok", False, box, self._notice, self._explain)
         return Result(score, events, "ok", True, box, self._notice, self._explain)
 
-    def _glance(self, time_s: float, health: Health) -> None:
-        interval_s, self._glanced_s = min(time_s - self._glanced_s, self._gap_s), time_s
-        if self.lookout.realigned:
-            self.lookout.realigned = False
-            self.appearance.start_over()
-        elif health == "ok" and not (self.lookout.lost or self.lookout.repeats.suspect):
-            self.appearance.glance(self.lookout.sway, interval_s)
-            if self.bundle.outlook and self.appearance.settled is not None:
-                self._notice = self.bundle.outlook.notice(self.appearance.settled, self.appearance.foreign)
-
-    def interrupt(self, reason: str) -> Result:
+    def interrupt(self, reason: str = "") -> Result:
         """Mark an outage or the end: open incidents close, and the next frame starts afresh.
 
         `reason` is for the reader of the calling code; every interruption has the same effect.
         """
+        self._pacer.unusable = 0
+        return self._start_afresh()
+
+    def _start_afresh(self) -> Result:
         self.scene.forget()
-        self.lookout.restart()
-        self._due_s = self._glanced_s = -math.inf
-        self._unusable_steps = 0
+        self.monitor.restart()
+        self._pacer.restart()
         return self._stop_scoring("starting")
 
     def close_incidents(self) -> tuple[Event, ...]:
         """End open incidents while scoring goes on. What is still strange opens a new one."""
-        return tuple(filter(None, [watch.close(self._latest_s, interrupted=True) for watch in self.watches]))
+        ends = [tracker.close(self._pacer.latest_s, interrupted=True) for tracker in self._trackers]
+        return tuple(filter(None, ends))
 
     def _stop_scoring(self, health: Health) -> Result:
         ended = self.close_incidents()
-        for watch in self.watches:
-            watch.detector.forget()
-        if self._tracker:
-            self._tracker.finish()
-        if self.witness:
-            self.witness.recorder.forget()
+        for tracker in self._trackers:
+            tracker.detector.forget()
+        self.scene.stop_following()
         self._last = self._unscored(health)
         return self._last._replace(events=ended)
 
@@ -205,43 +181,23 @@ class Pipeline:
         return Result(None, (), health, False, None, None, self._explain)
 
 
-def _explain(watches: list[Watch], cells: tuple[int, int]) -> Explanation:
+def _view_of(bundle: Bundle) -> View:
+    if not isinstance(bundle, Bundle) or bundle.view is None:
+        raise InputError("this model was not trained on video; make one with `oddwatch train`")
+    return bundle.view
+
+
+def _explain(trackers: list[IncidentTracker], cells: tuple[int, int]) -> Explanation:
     heat = np.zeros(cells, np.float32)
-    for watch in watches:
-        np.maximum(heat, watch.detector.heat() * (watch.sensitivity / watch.detector.level), out=heat)
-    return Explanation({watch.detector.kind: watch.score for watch in watches}, heat)
-
-
-def _check_actions(known: tuple[str, ...], wanted: tuple[str, ...]) -> None:
-    if wanted and not known:
-        raise InputError(
-            "this model knows no actions to alert on; add them with `oddwatch actions train --base`"
-        )
-    for action in wanted:
-        if action not in known:
-            raise InputError(f"this model has no action {action!r}; choose from {', '.join(known)}")
+    for tracker in trackers:
+        np.maximum(heat, tracker.heat(), out=heat)
+    return Explanation({tracker.kind: tracker.score for tracker in trackers}, heat)
 
 
 def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
-    """Compile or load every kernel that a pipeline on this bundle will call."""
-    # Without an outlook these pictures are not taken for another view.
-    pipeline = Pipeline(replace(bundle, outlook=None), backend=backend)
-    view = pipeline.scene.view
-    texture = np.random.default_rng(0).integers(0, 256, (view.height // 4 + 6, view.width // 4 + 6), np.uint8)
-    texture = texture.repeat(4, axis=0).repeat(4, axis=1)
-    picture = texture[: view.height, : view.width].copy()
-    period_s = max(1 / view.rate_hz, 0.3)
-    for index in range(22):
-        picture[8:32, index : 24 + index] = texture[-24:, -24:]
-        pipeline.step(picture, index * period_s)
-    if pipeline.witness:
-        pipeline.witness.verdict((20, 8, 44, 32))
-    pipeline.step(np.roll(picture, 1, axis=1), 22 * period_s)
-    # A trained model finds these pictures foreign, and then does not look at what stays in them.
-    untrained = Appearance(None, pipeline.scene)
-    for _ in range(GLANCES + 1):
-        untrained.glance((0.0, 0.0), GLANCE_S)
-    for watch in pipeline.watches:
-        watch.detector.finding()
-    if bundle.tracks and bundle.tracks.window_s:
-        bundle.tracks.score(Tracks.of([np.arange(30).reshape(10, 3) * bundle.tracks.window_s]))
+    from oddwatch.edge import warm_up
+
+    warm_up.warm_up(bundle, backend)
+
+
+GAP_S = 2.0

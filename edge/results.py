@@ -21,7 +21,7 @@ class Event:
     type: Literal["new", "update", "end"]
     incident: int
     """Shared by the reports on one incident, and unique within one `Pipeline`."""
-    kind: Kind
+    kind: str
     time: float
     start_time: float
     end_time: float | None
@@ -39,7 +39,7 @@ class Event:
 class Explanation(NamedTuple):
     """What lies behind a frame's score."""
 
-    scores: Mapping[Kind, float]
+    scores: Mapping[str, float]
     """Each detector's score; the frame's is the highest."""
     heat: Floats
     """(rows, columns) how strange each part of the view is, on the scale of the scores."""

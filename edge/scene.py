@@ -1,10 +1,15 @@
-"""What every detector looks at: the working picture, and what moves in it."""
+"""Everything that is measured from one camera's pictures. It outlives a change of bundle."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from oddwatch.edge.areas import Flags
 from oddwatch.edge.frames import Bytes
+from oddwatch.edge.history import MotionHistory
 from oddwatch.edge.scaler import Scaler
+from oddwatch.edge.settled import SettledPicture
+from oddwatch.edge.tracker import Tracker
 from oddwatch.edge.view import View
 from oddwatch.kernels.flow import CELL, LEVELS, Flow, build_pyramid, find_flow, level_top, measure_change
 from oddwatch.kernels.steadying import camera_shift, displace, sift
@@ -20,8 +25,8 @@ _SHAKE_SHARE = 0.05
 class Scene:
     """Measures each picture against the one before. All arrays are reused from frame to frame."""
 
-    def __init__(self, view: View, watched: Flags | None = None) -> None:
-        self.view, self.scaler = view, Scaler(view)
+    def __init__(self, view: View) -> None:
+        self.scaler = Scaler(view)
         rows, columns = view.cells
         pitch = -(-view.width // _ROW_BYTES) * _ROW_BYTES
         self.now, self._next, self._spare = np.zeros((3, 2 * view.height, pitch), np.uint8)
@@ -37,6 +42,9 @@ class Scene:
         """How many rows of `flow.cells` and `trails` hold."""
         self.time_s: float | None = None
         self.interval_s = 0.0
+        self.wall_s: float | None = None
+        self.colour: Callable[[int], Bytes] | None = None
+        """These two are the latest frame's."""
         self.changed = self.differing = 0.0
         """The shares of the watched cells that changed clearly, and that differ at all."""
         self.shaken = False
@@ -44,18 +52,59 @@ class Scene:
         """Whether everything stopped at once, with things in mid-view, for longer than duplicates last."""
         self.offset = (0, 0)
         """How far the camera's picture lies from the trained view, in working pixels."""
-        self.watched = np.ones(view.cells, np.bool_) if watched is None else watched
         self._watched = np.zeros(self.flow.change.shape, np.uint8)
-        self._watched[:, :columns] = self.watched
-        self._cell_share = 1 / int(self.watched.sum())
         self._memory = np.zeros((rows + 1, columns + 1, 4), np.float32)
         self._stamp, self._busy = 1, 0
+        self.view = view
+        self.settled = SettledPicture(view, self.half.shape)
+        self._tracker: Tracker | None = None
+        self._history: MotionHistory | None = None
+        self.set_view(view, np.ones(view.cells, np.bool_))
+
+    def set_view(self, view: View, watched: Flags) -> None:
+        """Go on with a view of the same size, in which only the `watched` cells are measured."""
+        if view.rate_hz != self.view.rate_hz:
+            self._history = None
+        self.view, self.watched, self._cell_share = view, watched, 1 / int(watched.sum())
+        self._watched[:, : watched.shape[1]] = watched
+        self.settled.compare_with(None, watched)
+
+    def use_tracker(self) -> Tracker:
+        """Return the scene's tracker. It costs nothing until it is first asked for."""
+        self._tracker = self._tracker or Tracker(self.view.cells)
+        return self._tracker
+
+    def use_history(self) -> MotionHistory:
+        """Return the scene's last seconds of motion, which are likewise kept from now on."""
+        self._history = self._history or MotionHistory(self.view)
+        return self._history
+
+    def follow(self) -> None:
+        """Add the latest motion to the tracks and the history. It must be of a healthy picture."""
+        if self.time_s is None:
+            return
+        if self._tracker:
+            self._tracker.step(self.flow.cells, self.trails, self.moving, self.time_s, self.interval_s)
+        if self._history:
+            self._history.step(self.now, self.flow, self.trails, self.moving, self.time_s, self.interval_s)
+
+    def stop_following(self) -> None:
+        """End every track and empty the history, since the stream broke or the view is lost."""
+        if self._tracker:
+            self._tracker.finish()
+        if self._history:
+            self._history.forget()
 
     @property
     def half(self) -> Bytes:
         """The latest picture at half the working size, with padded rows and one row to spare."""
         top = level_top(1, self.view.height)
         return self.now[top : top + self.view.height // 2 + 1]
+
+    @property
+    def small_picture(self) -> Bytes:
+        """The same without the padding."""
+        return self.half[:-1, : self.view.width // 2]
 
     def coarse_change(self) -> float:
         """Return the share of cells whose mean has just changed. A keyframe's fresh noise changes none."""
@@ -76,7 +125,7 @@ class Scene:
 
     def forget(self) -> None:
         """Make the next picture a first one."""
-        self.time_s, self._busy = None, 0
+        self.time_s, self.interval_s, self._busy = None, 0.0, 0
         self.drop_trails()
 
     def drop_trails(self) -> None:

@@ -6,6 +6,7 @@ from typing import Self
 
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes
+from oddwatch.kernels.appearance import TILE, TILE_STEP
 from oddwatch.kernels.flow import CELL
 
 LEAST_SIDE, MOST_SIDE = 48, 16384
@@ -44,6 +45,11 @@ class View:
     def cells(self) -> tuple[int, int]:
         """Rows and columns of the grid on which motion is measured."""
         return self.height // CELL, self.width // CELL
+
+    @property
+    def tiles(self) -> tuple[int, int]:
+        """Rows and columns of the grid on which the settled picture is described."""
+        return (self.height // 2 - TILE) // TILE_STEP + 1, (self.width // 2 - TILE) // TILE_STEP + 1
 
 
 def check_source_size(width: int, height: int) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oddwatch.kernels.flow import CELL, Flow, covariance, window_at, window_origin
 from oddwatch.kernels.jit import inline, kernel
 from oddwatch.kernels.scaling import Bytes
-from oddwatch.kernels.trails import Cells, Floats
+from oddwatch.kernels.trails import SPEED_X, SPEED_Y, Cells, Floats
 
 X, Y, VX, VY = range(4)
 """The columns that points and patches share, in working pixels and seconds."""
@@ -36,7 +36,8 @@ class Record(NamedTuple):
     """The latest frames in which something moved."""
 
     times_s: NDArray[np.float64]
-    """(frames, 2) each frame's time, and the interval before it."""
+    intervals_s: NDArray[np.float64]
+    """(frames,) each."""
     counts: Cells
     """(frames,) how many patches each holds."""
     patches: Floats
@@ -76,7 +77,7 @@ def note(
     record: Record,
 ) -> None:
     """Write a frame whose times are set. `parents` is as `find_blobs` leaves it, and is used up."""
-    patches, points, rate_hz = record.patches[slot], record.points[slot], 1 / record.times_s[slot, 1]
+    patches, points, rate_hz = record.patches[slot], record.points[slot], 1 / record.intervals_s[slot]
     sizes, owners = np.zeros(count, np.int32), np.full(count, -1, np.int32)
     for i in range(count):
         parents[i] = parents[parents[i]]
@@ -109,7 +110,7 @@ def note(
         if seen * kept % size < kept:
             point = points[int(patch[FIRST]) + seen * kept // size]
             point[X], point[Y], point[VX], point[VY] = values
-            point[TRAIL_X], point[TRAIL_Y] = trails[i, 0], trails[i, 1]
+            point[TRAIL_X], point[TRAIL_Y] = trails[i, SPEED_X], trails[i, SPEED_Y]
             point[EDGE_COS], point[EDGE_SIN] = _edge(picture, row, column, width, height)
     record.counts[slot] = found
 
@@ -164,7 +165,7 @@ def find_actor(record: Record, slots: Cells, box: Box, chosen: NDArray[np.bool_]
     for step in range(2 * len(slots)):
         back = step < len(slots)
         slot = slots[step if back else 2 * len(slots) - 1 - step]
-        patches, interval_s = record.patches[slot, : record.counts[slot]], record.times_s[slot, 1]
+        patches, interval_s = record.patches[slot, : record.counts[slot]], record.intervals_s[slot]
         if back:
             chosen[slot] = False
         elif step == len(slots):

@@ -1,6 +1,6 @@
 """How each tile of the settled picture looks, and for how long it has looked wrong.
 
-The settled picture is the median of the last five glances at half the working size, so it holds what
+The settled picture is the median of the last five pictures at half the working size, so it holds what
 stays and not what passes. A tile is 8x8 of its pixels, and one starts at every fourth.
 """
 
@@ -14,7 +14,7 @@ from oddwatch.kernels.scaling import RUN, Bytes
 from oddwatch.kernels.simd import convert, load, maximum, minimum, patch, store, total
 from oddwatch.kernels.trails import Floats
 
-GLANCES = 5
+MEDIAN_OF = 5
 TILE, TILE_STEP = 8, 4
 AREA = TILE * TILE
 PATTERN_UNIT = 200
@@ -29,6 +29,8 @@ LOG = np.log(np.arange(256, dtype=np.float32) + 16)
 _RAMPS = (np.indices((TILE, TILE), np.float32) - (TILE - 1) / 2).reshape(2, AREA)
 _RAMPS /= np.linalg.norm(_RAMPS, axis=1, keepdims=True)
 _RELIT = 0.15
+STAYS, STAYS_S, STAYING_S, VISIT_COLUMNS = range(4)
+"""A tile's visits: the stays that ended, their seconds, and all seconds of staying."""
 
 
 class Tiles(NamedTuple):
@@ -40,22 +42,37 @@ class Tiles(NamedTuple):
     """The mean of its logarithm."""
     background: Floats
     """(..., AREA) how the tile looked lately, with nothing staying in it."""
-    measures: Floats
-    """(..., 3) difference from the background, error under the trained patterns, and gain in brightness."""
-    memory: Floats
-    """(..., 4) the background's error and brightness; seconds of looking wrong, and of being unchanged."""
+    difference: Floats
+    """From the background."""
+    error: Floats
+    """Under the trained patterns."""
+    gain: Floats
+    """In brightness, over the background's."""
+    usual_error: Floats
+    usual_brightness: Floats
+    """These two are the background's."""
+    stay_s: Floats
+    """For how long the tile has looked wrong."""
+    steady_s: Floats
+    """For how long it has been unchanged."""
+
+    @classmethod
+    def zeros(cls, grid: tuple[int, ...]) -> "Tiles":
+        """Return empty tiles."""
+        shapes = ((*grid, AREA) if name in ("looks", "background") else grid for name in cls._fields)
+        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
 @kernel
-def settle(glances: Bytes, out: Bytes) -> None:
-    """Write the median of `glances` (5, rows, pitch) to `out`."""
+def settle(latest: Bytes, out: Bytes) -> None:
+    """Write the median of `latest` (5, rows, pitch) to `out`."""
     size = out.size
     for at in range(0, size, RUN):
-        a, b = load(glances, at, RUN), load(glances, at + size, RUN)
-        c, d = load(glances, at + 2 * size, RUN), load(glances, at + 3 * size, RUN)
+        a, b = load(latest, at, RUN), load(latest, at + size, RUN)
+        c, d = load(latest, at + 2 * size, RUN), load(latest, at + 3 * size, RUN)
         # The least and the greatest of any four cannot be the median.
         one, other = maximum(minimum(a, b), minimum(c, d)), minimum(maximum(a, b), maximum(c, d))
-        last = load(glances, at + 4 * size, RUN)
+        last = load(latest, at + 4 * size, RUN)
         store(out, at, maximum(minimum(one, other), minimum(maximum(one, other), last)))
 
 
@@ -87,7 +104,7 @@ def describe_tiles(picture: Bytes, logs: Floats, looks: Floats, brightness: Floa
 
 @kernel
 def compare_tiles(patterns: NDArray[np.int8], telling: Floats, tiles: Tiles) -> tuple[float, float]:
-    """Fill `tiles.measures`, and return the mean error and the share of clearly wrong tiles, by `telling`.
+    """Fill in difference, error and gain. Return the mean error and the share of wrong tiles, by `telling`.
 
     `patterns` (rows, columns, k, AREA) are each tile's combinations of one atom. With k = 0 the error is the
     difference from the background.
@@ -105,76 +122,58 @@ def compare_tiles(patterns: NDArray[np.int8], telling: Floats, tiles: Tiles) -> 
                     best, abs(total(rounded * convert(load(patterns, (tile * k + i) * AREA, AREA), np.int32)))
                 )
             error = max(1 - (best / (4096 * PATTERN_UNIT)) ** 2, 0) if k else difference
-            tiles.measures[row, column, 0], tiles.measures[row, column, 1] = difference, error
-            tiles.measures[row, column, 2] = tiles.brightness[row, column] - tiles.memory[row, column, 1]
+            tiles.difference[row, column], tiles.error[row, column] = difference, error
+            tiles.gain[row, column] = tiles.brightness[row, column] - tiles.usual_brightness[row, column]
             seen += telling[row, column]
             summed += telling[row, column] * error
-            upset += telling[row, column] * (error - tiles.memory[row, column, 0] > 2 * NOTICED)
+            upset += telling[row, column] * (error - tiles.usual_error[row, column] > 2 * NOTICED)
     return summed / seen, upset / seen
 
 
 @inline
-def _at_edge_of_light(measures: Floats, row: int, column: int) -> bool:
+def _at_edge_of_light(difference: Floats, gain: Floats, row: int, column: int) -> bool:
     """Whether tiles nearby kept their texture while the light on them changed by different amounts."""
     low, high = np.inf, -np.inf
-    for y in range(max(row - 2, 0), min(row + 3, measures.shape[0])):
-        for x in range(max(column - 2, 0), min(column + 3, measures.shape[1])):
-            if measures[y, x, 0] < 2 * NOTICED:
-                low, high = min(low, measures[y, x, 2]), max(high, measures[y, x, 2])
+    for y in range(max(row - 2, 0), min(row + 3, gain.shape[0])):
+        for x in range(max(column - 2, 0), min(column + 3, gain.shape[1])):
+            if difference[y, x] < 2 * NOTICED:
+                low, high = min(low, gain[y, x]), max(high, gain[y, x])
     return high - low > _RELIT
 
 
 @kernel
 def dwell(tiles: Tiles, interval_s: float, strange: Floats, visits: Floats) -> None:
-    """Advance each tile's memory, and write to `strange` by how much it looks wrong.
-
-    `visits` (rows, columns, 3) gains the stays that ended, their seconds, and all seconds of staying.
-    """
-    rows, columns = strange.shape
+    """Advance each tile's memory, add to its `visits`, and write to `strange` by how much it looks wrong."""
+    difference, gain, stay_s, steady_s = tiles.difference, tiles.gain, tiles.stay_s, tiles.steady_s
     relit = 0
-    for row in range(rows):
-        for column in range(columns):
-            relit += (
-                tiles.measures[row, column, 0] < 2 * NOTICED and abs(tiles.measures[row, column, 2]) > _RELIT
-            )
-    for row in range(rows):
-        for column in range(columns):
-            difference, error, gain = (
-                tiles.measures[row, column, 0],
-                tiles.measures[row, column, 1],
-                tiles.measures[row, column, 2],
-            )
-            memory, at = tiles.memory[row, column], (row * columns + column) * AREA
-            excess = error - memory[0]
-            if memory[3] > ABSORB_S and difference > 0.5:
-                # Something that came after training, and had long been part of the scene, is gone.
-                excess = abs(excess)
-            follow = 0.0
-            if excess <= NOTICED:
-                if memory[2] > 2:
-                    visits[row, column, 0] += 1
-                    visits[row, column, 1] += memory[2]
-                    visits[row, column, 2] += memory[2]
-                memory[2], follow = 0, 0.02 * interval_s
-                memory[3] = memory[3] + interval_s if difference < 0.5 else 0
-            elif (
-                relit > 0.08 * strange.size
-                and memory[2] < 3
-                and _at_edge_of_light(tiles.measures, row, column)
-            ):
-                memory[2], memory[3], follow = 0, 0, 1.0
-            elif memory[2] > ABSORB_S:
-                visits[row, column, 2] += memory[2]
-                memory[2], memory[3], follow = 0, 0, 1.0
-            else:
-                memory[2] += interval_s
-            strange[row, column] = excess - NOTICED if memory[2] else 0
-            if follow:
-                follow, background = min(follow, 1.0), load(tiles.background, at, AREA)
-                store(
-                    tiles.background,
-                    at,
-                    _unit(background + (load(tiles.looks, at, AREA) - background) * follow),
-                )
-                memory[0] += follow * (error - memory[0])
-                memory[1] += follow * gain
+    for row, column in np.ndindex(strange.shape):
+        relit += int(difference[row, column] < 2 * NOTICED and abs(gain[row, column]) > _RELIT)
+    light_changed = relit > 0.08 * strange.size
+    for row, column in np.ndindex(strange.shape):
+        tile, at = (row, column), (row * strange.shape[1] + column) * AREA
+        excess = tiles.error[tile] - tiles.usual_error[tile]
+        if steady_s[tile] > ABSORB_S and difference[tile] > 0.5:
+            # Something that came after training, and had long been part of the scene, is gone.
+            excess = abs(excess)
+        follow = 0.0
+        if excess <= NOTICED:
+            if stay_s[tile] > 2:
+                visits[row, column, STAYS] += 1
+                visits[row, column, STAYS_S] += stay_s[tile]
+                visits[row, column, STAYING_S] += stay_s[tile]
+            stay_s[tile], follow = 0, min(0.02 * interval_s, 1.0)
+            steady_s[tile] = steady_s[tile] + interval_s if difference[tile] < 0.5 else 0
+        elif light_changed and stay_s[tile] < 3 and _at_edge_of_light(difference, gain, row, column):
+            stay_s[tile], steady_s[tile], follow = 0, 0, 1.0
+        elif stay_s[tile] > ABSORB_S:
+            visits[row, column, STAYING_S] += stay_s[tile]
+            stay_s[tile], steady_s[tile], follow = 0, 0, 1.0
+        else:
+            stay_s[tile] += interval_s
+        strange[tile] = excess - NOTICED if stay_s[tile] else 0
+        if follow:
+            background = load(tiles.background, at, AREA)
+            background += (load(tiles.looks, at, AREA) - background) * follow
+            store(tiles.background, at, _unit(background))
+            tiles.usual_error[tile] += follow * (tiles.error[tile] - tiles.usual_error[tile])
+            tiles.usual_brightness[tile] += follow * gain[tile]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddwatch.kernels.jit import inline, kernel
-from oddwatch.kernels.trails import Cells, Floats, fade
+from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats, fade
 
 DIRECTIONS = 8
 SPEEDS = 6
@@ -54,11 +54,11 @@ def heading(x: float, y: float) -> tuple[int, int, np.float32]:
 def tally(cells: Cells, trails: Floats, count: int, interval_s: float, seconds: Floats) -> None:
     """Add to `seconds` (rows, columns, DIRECTIONS + SPEED_BINS) the time in each direction and speed."""
     for i in range(count):
-        bins, weight = seconds[cells[i, 0], cells[i, 1]], trails[i, 2] ** 2 * interval_s
-        one, other, share = heading(trails[i, 0], trails[i, 1])
+        bins, weight = seconds[cells[i, 0], cells[i, 1]], trails[i, TRUST] ** 2 * interval_s
+        one, other, share = heading(trails[i, SPEED_X], trails[i, SPEED_Y])
         bins[one] += weight * (1 - share)
         bins[other] += weight * share
-        speed = max(np.hypot(trails[i, 0], trails[i, 1]), SLOWEST)
+        speed = max(np.hypot(trails[i, SPEED_X], trails[i, SPEED_Y]), SLOWEST)
         bins[DIRECTIONS + min(int(np.log2(speed / SLOWEST) * OCTAVE_BINS), SPEED_BINS - 1)] += weight
 
 
@@ -85,9 +85,9 @@ def describe(
     X.reshape(-1)[: found * FEATURES] = 0
     for i in range(count):
         row, column = cells[i, 0], cells[i, 1]
-        trust = trails[i, 2] ** 2 * place.weight[row, column]
-        one, other, share = heading(trails[i, 0], trails[i, 1])
-        speed = np.sqrt(trails[i, 0] ** 2 + trails[i, 1] ** 2) / place.speed[row, column]
+        trust = trails[i, TRUST] ** 2 * place.weight[row, column]
+        one, other, share = heading(trails[i, SPEED_X], trails[i, SPEED_Y])
+        speed = np.sqrt(trails[i, SPEED_X] ** 2 + trails[i, SPEED_Y] ** 2) / place.speed[row, column]
         position = min(max(speed / SPEED_STEP - 1, 0), SPEEDS - 1)
         band = min(int(position), SPEEDS - 2)
         faster = np.float32(trust * min(speed, FASTEST) * (position - band))

@@ -72,7 +72,7 @@ def gather(record: Record, slots: Cells, chosen: NDArray[np.bool_], samples: Flo
                 if due >= total:
                     for column in range(TIME):
                         samples[count, column] = record.points[slot, i, column]
-                    samples[count, TIME] = record.times_s[slot, 0] - record.times_s[slots[0], 0]
+                    samples[count, TIME] = record.times_s[slot] - record.times_s[slots[0]]
                     samples[count, WEIGHT] = patch[CELLS] / patch[POINTS]
                     count, due = count + 1, due - total
     return count

@@ -112,13 +112,15 @@ def displace(source: Bytes, width: int, height: int, x: float, y: float, out: By
 
 
 @kernel
-def count_ticks(change: NDArray[np.uint16], streak: Bytes, counts: NDArray[np.int32]) -> None:
-    """Count in `counts` (2, rows, columns) each cell's strong changes, and those that last one frame."""
+def count_ticks(
+    change: NDArray[np.uint16], streak: Bytes, changes: NDArray[np.int32], ticks: NDArray[np.int32]
+) -> None:
+    """Count each cell's strong `changes`, and the `ticks` among them, which last one frame."""
     for row in range(streak.shape[0]):
         for column in range(streak.shape[1]):
             strong, run = change[row, column] > _STRONG, streak[row, column]
-            counts[0, row, column] += strong
-            counts[1, row, column] += run == 1 and not strong
+            changes[row, column] += strong
+            ticks[row, column] += run == 1 and not strong
             streak[row, column] = min(run + 1, 2) if strong else 0
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from oddwatch.kernels.flow import CELL
 from oddwatch.kernels.jit import inline, kernel
-from oddwatch.kernels.trails import Cells, Floats
+from oddwatch.kernels.trails import SPEED_X, SPEED_Y, Cells, Floats
 
 Rows = NDArray[np.float64]
 X, Y, VX, VY, LEFT, TOP, RIGHT, BOTTOM, CELLS, OWNER = range(10)
@@ -53,13 +53,21 @@ def find_blobs(cells: Cells, trails: Floats, count: int, grid: Cells, parents: C
         parents[i] = grid[row, column] = i
         for y, x in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
             j = grid[row + y, column + x]
-            if j >= 0 and trails[i, 0] * trails[j, 0] + trails[i, 1] * trails[j, 1] > 0:
+            if (
+                j >= 0
+                and trails[i, SPEED_X] * trails[j, SPEED_X] + trails[i, SPEED_Y] * trails[j, SPEED_Y] > 0
+            ):
                 one, other = _root(parents, i), _root(parents, j)
                 parents[max(one, other)] = min(one, other)
     for i in range(count):
         grid[cells[i, 0] + 1, cells[i, 1] + 1] = -1
         blob, left, top = blobs[i], cells[i, 1] * CELL, cells[i, 0] * CELL
-        blob[X], blob[Y], blob[VX], blob[VY] = left + CELL / 2, top + CELL / 2, trails[i, 0], trails[i, 1]
+        blob[X], blob[Y], blob[VX], blob[VY] = (
+            left + CELL / 2,
+            top + CELL / 2,
+            trails[i, SPEED_X],
+            trails[i, SPEED_Y],
+        )
         blob[LEFT], blob[TOP], blob[RIGHT], blob[BOTTOM], blob[CELLS] = left, top, left + CELL, top + CELL, 1
         if parents[i] != i:
             _absorb(blobs[_root(parents, i)], blob)

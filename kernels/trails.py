@@ -14,6 +14,10 @@ from oddwatch.kernels.simd import load, store
 
 Floats = NDArray[np.float32]
 Cells = NDArray[np.int32]
+SPEED_X, SPEED_Y, TRUST = range(3)
+"""The columns of a trail. A fourth is scratch."""
+_AGE, _SQUARED = 2, 3
+"""In the memory of trails, these follow the velocity."""
 AVERAGE_S = 0.5
 FORGET_S = 0.15
 """The time constant with which a cell that stopped moving loses its trail."""
@@ -43,18 +47,22 @@ def follow(
             y - int(y)
         )
         store(trails, 4 * i, (left + (right - left) * (x - int(x))) * (1 - fresh))
-        trails[i, 0] += fresh * shift[i, 0] / interval_s
-        trails[i, 1] += fresh * shift[i, 1] / interval_s
-        trails[i, 2] += fresh
-        trails[i, 3] += fresh * (shift[i, 0] ** 2 + shift[i, 1] ** 2) / interval_s**2
+        trails[i, SPEED_X] += fresh * shift[i, 0] / interval_s
+        trails[i, SPEED_Y] += fresh * shift[i, 1] / interval_s
+        trails[i, _AGE] += fresh
+        trails[i, _SQUARED] += fresh * (shift[i, 0] ** 2 + shift[i, 1] ** 2) / interval_s**2
     fade(memory.reshape(-1), np.float32(np.exp(-interval_s / FORGET_S)))
     for i in range(count):
         store(memory, 4 * (cells[i, 0] * (columns + 1) + cells[i, 1]), load(trails, 4 * i, 4))
-        age = trails[i, 2]
-        trails[i, 0] /= age
-        trails[i, 1] /= age
-        steadiness = age * (trails[i, 0] ** 2 + trails[i, 1] ** 2) / (trails[i, 3] + np.float32(1e-4))
-        trails[i, 2] = min(max((age - FLEETING) / (GROWN - FLEETING), 0), 1) * min(steadiness, 1) ** 3
+        age = trails[i, _AGE]
+        trails[i, SPEED_X] /= age
+        trails[i, SPEED_Y] /= age
+        steadiness = (
+            age
+            * (trails[i, SPEED_X] ** 2 + trails[i, SPEED_Y] ** 2)
+            / (trails[i, _SQUARED] + np.float32(1e-4))
+        )
+        trails[i, TRUST] = min(max((age - FLEETING) / (GROWN - FLEETING), 0), 1) * min(steadiness, 1) ** 3
 
 
 @kernel

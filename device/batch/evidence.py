@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.text import DAY_S, duration
 from oddwatch.edge.tracks.model import TrackModel
-from oddwatch.edge.training.budget import duration
-from oddwatch.edge.training.calibration import DAY_S
 
 
 def describe(bundle: Bundle) -> Iterator[str]:
     """Yield sentences on each detector's threshold, and on how much of the view is watched."""
     lengths_s = []
-    for kind, part in ("motion", bundle.motion), ("change", bundle.change), ("trajectory", bundle.tracks):
-        if part and (alarm := part.alarm) and alarm.seconds:
+    for kind, alarm in bundle.alarms().items():
+        if alarm.seconds:
             lengths_s.append(alarm.seconds)
             yield (
                 f"The {kind} threshold rests on {duration(alarm.seconds)} of footage held out "

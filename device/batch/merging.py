@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.bundle import KINDS, Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes
 from oddwatch.edge.matching import same_view
@@ -18,7 +18,12 @@ from oddwatch.kernels.flow import CELL
 from oddwatch.kernels.paths import POINTS
 
 CAMERA, TRACKS, ACTIONS = "a camera's model", "a track model", "an action model"
-_FROM_FOOTAGE = ("view", "motion", "change", "outlook", "tracks", "false_alarms_per_day")
+_FROM_FOOTAGE = (
+    "view",
+    "outlook",
+    "false_alarms_per_day",
+    *(kind.part for kind in KINDS if kind.from_footage),
+)
 
 
 def contents(bundle: Bundle | None) -> set[str]:

@@ -2,17 +2,17 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from oddwatch.device.frames.pictures import to_jpeg, to_rgb
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Clip
-from oddwatch.edge.training.calibration import KEPT_MOMENTS
-from oddwatch.edge.training.camera import Trained, with_moments
+from oddwatch.edge.training.correction import with_oddities
+from oddwatch.edge.training.fitting import Trained
 from oddwatch.edge.training.passes import Passes
-from oddwatch.export.report.training import Sight, alarms, training_page
+from oddwatch.edge.training.scores import KEPT_ODDITIES
+from oddwatch.export.report.training import OddityCard, training_page
 
 log = logging.getLogger(__name__)
 
@@ -25,29 +25,29 @@ class _Still(NamedTuple):
     jpeg: bytes
 
 
-def training_report(
-    name: str, trained: Trained, clips: Sequence[Clip], passes: Passes, extended: Bundle | None = None
-) -> bytes:
-    """The page for what was learned from `clips`, afresh or on top of the `extended` bundle."""
+def training_report(name: str, trained: Trained, passes: Passes, extended: Bundle | None = None) -> bytes:
+    """The page for what was learned, afresh or on top of the `extended` bundle."""
     if extended:
-        trained = with_moments(trained, extended, clips, passes)
-    clips, thresholds = trained.clips, alarms(trained.bundle)
-    scored = [(m.score / thresholds[m.kind].level, m) for m in trained.moments if m.kind in thresholds]
-    strangest = sorted(scored, key=lambda pair: -pair[0])[:KEPT_MOMENTS]
+        trained = with_oddities(trained, extended, passes)
+    clips, thresholds = trained.clips, trained.bundle.alarms()
+    scored = [(m.score / thresholds[m.kind].level, m) for m in trained.oddities if m.kind in thresholds]
+    strangest = sorted(scored, key=lambda pair: -pair[0])[:KEPT_ODDITIES]
 
     # Round the clock, some clips start in the dark, so the clearest of several is the backdrop.
     openings = range(0, len(clips), len(clips) // _BACKDROPS + 1)
     wanted = defaultdict(set, {number: {0.0} for number in openings})
-    for _, moment in strangest:
-        wanted[moment.clip].add(moment.time_s)
+    for _, oddity in strangest:
+        wanted[oddity.clip].add(oddity.time_s)
     jobs = [(clips[number], sorted(times_s)) for number, times_s in wanted.items()]
     stills = dict(zip(wanted, passes.each("Taking pictures", _stills, jobs), strict=True))
 
-    sights = []
+    cards = []
     for score, (_, kind, number, time_s, finding) in strangest:
         still = stills[number].get(time_s)
         picture = still.jpeg if still else None
-        sights.append(Sight(clips[number].name, time_s, kind, score, finding.reason, finding.box, picture))
+        cards.append(
+            OddityCard(clips[number].name, time_s, kind, score, finding.reason, finding.box, picture)
+        )
     # In a strange moment something is in the way, so it must be much clearer to serve.
     candidates = [
         (still.contrast / (2 if time_s else 1), still.jpeg)
@@ -55,7 +55,7 @@ def training_report(
         for time_s, still in found.items()
     ]
     backdrop = max(candidates)[1] if candidates else None
-    return training_page(name, trained.bundle, trained.notes, backdrop, sights, extended=bool(extended))
+    return training_page(name, trained.bundle, trained.notes, backdrop, cards, extended=bool(extended))
 
 
 def _stills(job: tuple[Clip, list[float]]) -> dict[float, _Still]:

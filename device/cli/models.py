@@ -97,7 +97,7 @@ def train(
         try:
             with progress_bar() as progress:
                 passes = Passes(ClipMap(clips), progress)
-                page = training_report(output.name, trained, clips, passes, earlier if more else None)
+                page = training_report(output.name, trained, passes, earlier if more else None)
             write_whole(report, page, private=True)
         except InputError as error:
             raise InputError(f"{output} is saved, but its report is not: {error}") from None

@@ -83,7 +83,7 @@ def train(
 
     from oddwatch.device.batch.evidence import describe_tracks
     from oddwatch.device.batch.merging import TRACKS, check_output, contents, with_parts
-    from oddwatch.edge.tracks.tracker import WINDOW_S
+    from oddwatch.edge.tracker import WINDOW_S
     from oddwatch.export.bundles import load, save
 
     earlier = load(base) if base else None

@@ -1,52 +1,29 @@
-"""Says what an actor is doing, and raises the actions that the owner listed."""
+"""Raises the actions that the owner listed."""
 
 import math
-from collections.abc import Collection
 
-import numpy as np
-
-from oddwatch.edge.actions.model import ActionModel, Verdict
-from oddwatch.edge.actions.recorder import Recorder
-from oddwatch.edge.alarms import GLIMPSE_S, Finding, Region, paint
-from oddwatch.edge.backend import Backend
-from oddwatch.edge.frames import Floats
-from oddwatch.edge.results import Kind
+from oddwatch.edge.actions.classifier import ActionClassifier
+from oddwatch.edge.actions.model import ActionModel
+from oddwatch.edge.frames import Region
+from oddwatch.edge.kinds import JUDGE_EVERY_S, Context, Detector, Finding
 from oddwatch.edge.scene import Scene
-from oddwatch.edge.tracks.tracker import Tracker
 
 MOST_ACTORS = 6
 """Actors are looked at in turn, and in a crowd only the largest."""
 _CONFIRMATIONS = 3
 
 
-class Witness:
-    """Keeps the last seconds of motion, and classifies a region of them when asked."""
-
-    def __init__(self, model: ActionModel, scene: Scene, backend: Backend | None = None) -> None:
-        self._nearest = backend.nearest(model.dictionary) if backend else model.dictionary.nearest
-        self._model, self.recorder = model, Recorder(scene)
-
-    def verdict(self, box: Region) -> Verdict | None:
-        """Classify the actor that is in `box` now, unless it has moved too little."""
-        descriptor = self.recorder.describe(box)
-        return None if descriptor is None else self._model.vote(*self._nearest(descriptor[None]))
-
-    def action(self, box: Region) -> str | None:
-        """Return the verdict's action alone."""
-        verdict = self.verdict(box)
-        return None if verdict is None else verdict.action
+def build(model: ActionModel, context: Context) -> Detector | None:
+    wanted, classifier = context.settings.alert_on, context.classifier
+    return ActionDetector(classifier, context.scene, wanted) if wanted and classifier else None
 
 
-class ActionDetector:
+class ActionDetector(Detector):
     """Scores from 1 to 2, higher for a closer match, once a listed action is seen several times running."""
 
-    kind: Kind = "action"
-    level = 1.0
-
-    def __init__(
-        self, witness: Witness, tracker: Tracker, wanted: Collection[str], cells: tuple[int, int]
-    ) -> None:
-        self._witness, self._tracker, self._wanted, self._cells = witness, tracker, wanted, cells
+    def __init__(self, classifier: ActionClassifier, scene: Scene, wanted: tuple[str, ...]) -> None:
+        self._classifier, self._wanted = classifier, wanted
+        self._tracker, self._history = scene.use_tracker(), scene.use_history()
         self._waited_s = self._score = 0.0
         self._streaks: dict[str, int] = {}
         self._finding = Finding((0, 0, 0, 0), "")
@@ -54,15 +31,15 @@ class ActionDetector:
 
     def score(self, scene: Scene) -> float:
         self._waited_s += scene.interval_s
-        if self._waited_s >= GLIMPSE_S:
+        if self._waited_s >= JUDGE_EVERY_S:
             self._waited_s, self._score = 0.0, self._judge() if scene.moving or self._streaks else 0.0
         return self._score
 
     def _judge(self) -> float:
         seen = [
-            (verdict.distance, verdict.action, box)
+            (found.distance, found.action, box)
             for box in self._next_boxes()
-            if (verdict := self._witness.verdict(box)) and verdict.action in self._wanted
+            if (found := self._classifier.classify(box)) and found.action in self._wanted
         ]
         self._suspect = min(seen)[2] if seen else self._suspect
         earlier = self._streaks
@@ -80,7 +57,7 @@ class ActionDetector:
     def _next_boxes(self) -> list[Region]:
         """Return the actor whose turn it is, and where a listed action was just seen or has moved to."""
         # Limbs that swing to and fro keep breaking their tracks, so the busiest spot may have to do.
-        boxes = self._tracker.boxes()[:MOST_ACTORS] or list(filter(None, [self._witness.recorder.busiest()]))
+        boxes = self._tracker.boxes()[:MOST_ACTORS] or list(filter(None, [self._history.busiest()]))
         if not boxes:
             return []
         self._turn += 1
@@ -92,9 +69,6 @@ class ActionDetector:
 
     def finding(self) -> Finding:
         return self._finding
-
-    def heat(self) -> Floats:
-        return paint(np.zeros(self._cells, np.float32), self._finding.box, self._score)
 
     def forget(self) -> None:
         self._score, self._streaks = 0.0, {}

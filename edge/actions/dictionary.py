@@ -1,12 +1,12 @@
 """The frozen analysis dictionary: Omega, the gallery that it searches, and how far a class reaches."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from oddwatch.edge.arrays import PackedModel, checked_rows
 from oddwatch.edge.frames import Floats
 from oddwatch.kernels.dictionary import nearest_rows, pack
 
@@ -16,7 +16,7 @@ UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, eq=False)
-class Dictionary:
+class Dictionary(PackedModel):
     """n known samples of c classes, among p features.
 
     With z = x / ||x|| - centre, a sample takes the class of the gallery row at the least angle to Omega'z.
@@ -50,21 +50,11 @@ class Dictionary:
             raise ValueError("Omega and gallery may not be empty, and classes must differ")
         if not np.isin(self.labels, np.arange(c)).all():
             raise ValueError(f"labels must be indices into the {c} classes")
-        shapes = {"centre": (p,), "Omega": (p, width), "gallery": (n, width), "labels": (n,)}
-        for name, shape in (
-            shapes | {"prototypes": (c, p), "variation": (p, np.shape(self.variation)[1])}
-        ).items():
-            array = np.array(getattr(self, name), np.int32 if name == "labels" else np.float32, order="C")
-            if array.shape != shape or not np.isfinite(array).all():
-                raise ValueError(f"expected finite {name} of shape {shape}, got {array.shape}")
-            array.flags.writeable = False
-            object.__setattr__(self, name, array)
+        self._freeze(centre=(p,), Omega=(p, width), gallery=(n, width), prototypes=(c, p))
+        self._freeze(variation=(p, np.shape(self.variation)[1]))
+        self._freeze(np.int32, labels=(n,))
         if not (0 < self.lift < np.inf and 0 < self.reach < np.inf):
             raise ValueError("lift and reach must be finite and above 0")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The packed layout suits only the processor that made it.
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def packed(self) -> Floats:
@@ -75,9 +65,7 @@ class Dictionary:
 
     def nearest(self, X: ArrayLike) -> tuple[Labels, Floats]:
         """Return the class index and the distance of each row of X (n, p): infinity if it is not finite."""
-        rows = np.ascontiguousarray(X, np.float32)
-        if rows.shape[1:] != self.centre.shape:
-            raise ValueError(f"expected an array of shape (n, {len(self.centre)}), got {rows.shape}")
+        rows = checked_rows(X, len(self.centre))
         labels, distances = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
         nearest_rows(rows, self.packed, labels, distances)
         return labels, distances

@@ -1,21 +1,17 @@
 """The change part of a bundle."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.edge.alarms import Alarm
 from oddwatch.edge.frames import Floats
+from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.view import View
-from oddwatch.kernels.appearance import AREA, TILE, TILE_STEP
+from oddwatch.kernels.appearance import AREA, VISIT_COLUMNS
 
 MOST_PATTERNS = 256
-
-
-def tile_grid(view: View) -> tuple[int, int]:
-    """Return the rows and columns of tiles."""
-    return (view.height // 2 - TILE) // TILE_STEP + 1, (view.width // 2 - TILE) // TILE_STEP + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +26,19 @@ class ChangeModel:
     """The length of the footage behind `visits`."""
     alarm: Alarm
 
+    least_level: ClassVar[float] = 0.6
+    """About one tile that looks wholly wrong."""
+
     def __post_init__(self) -> None:
         shape = self.patterns.shape
         if len(shape) != 4 or shape[3] != AREA or not 1 <= shape[2] <= MOST_PATTERNS:
             raise ValueError(f"expected patterns of shape (rows, columns, k, {AREA}), got {shape}")
-        if self.visits.shape != (*shape[:2], 3) or (self.visits < 0).any() or not self.seconds > 1e-6:
+        if (
+            self.visits.shape != (*shape[:2], VISIT_COLUMNS)
+            or (self.visits < 0).any()
+            or not self.seconds > 1e-6
+        ):
             raise ValueError("the stays do not fit the patterns")
+
+    def fits(self, view: View | None) -> bool:
+        return view is not None and self.patterns.shape[:2] == view.tiles

@@ -1,13 +1,14 @@
 """The frozen motion model: a few small subspaces that hold ordinary samples, and their online weights."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oddwatch.edge.arrays import PackedModel, checked_rows
 from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.kernels.combinations import error_rows, pack, score_rows, weigh_rows
 
@@ -41,7 +42,7 @@ class Weights:
 
 
 @dataclass(frozen=True, eq=False)
-class Combinations:
+class Combinations(PackedModel):
     """k subspaces of s dimensions among p features. A sample far from all of them is strange.
 
     A subspace holds every multiple of its vectors, so size alone never makes a sample strange.
@@ -66,16 +67,17 @@ class Combinations:
     """Counts learned online are halved at this many times the trained ones. With None they never fade."""
 
     def __post_init__(self) -> None:
-        H, Q = np.array(self.H, np.float32, order="C"), np.array(self.Q, np.float32, order="C")
-        if Q.ndim != 3 or not Q.size or Q.shape[2] > Q.shape[1] or H.shape != (*Q.shape[:2], Q.shape[1]):
-            raise ValueError(f"expected H (k, p, p) and Q (k, p, s), got {H.shape} and {Q.shape}")
-        if not ((np.abs(Q) < 2).all() and np.allclose(Q.swapaxes(1, 2) @ Q, np.eye(Q.shape[2]), atol=1e-4)):
-            raise ValueError("Q must be finite, with orthonormal columns")
-        if not np.allclose(H, _residual_maps(Q), atol=1e-4):
-            raise ValueError("H must be finite and equal Q Q' - I")
-        for name, array in ("H", H), ("Q", Q), ("tau", _checked_tau(self.tau, len(Q))):
-            array.flags.writeable = False
-            object.__setattr__(self, name, array)
+        shape = np.shape(self.Q)
+        if len(shape) != 3 or not all(shape) or shape[2] > shape[1]:
+            raise ValueError(f"expected H (k, p, p) and Q (k, p, s), got {np.shape(self.H)} and {shape}")
+        k, p, s = shape
+        self._freeze(H=(k, p, p), Q=shape)
+        self._freeze(np.float64, tau=(k,))
+        _checked_tau(self.tau, k)
+        if not ((np.abs(self.Q) < 2).all() and np.allclose(self.Q.mT @ self.Q, np.eye(s), atol=1e-4)):
+            raise ValueError("Q must have orthonormal columns")
+        if not np.allclose(self.H, _residual_maps(self.Q), atol=1e-4):
+            raise ValueError("H must equal Q Q' - I")
         for name in ("threshold", "mu", "max_weight", "reach", "memory"):
             value, most = getattr(self, name), 1 if name == "max_weight" else _LARGEST
             if value is None and name in ("reach", "memory"):
@@ -85,10 +87,6 @@ class Combinations:
             object.__setattr__(self, name, float(value))
         if not self.threshold:
             raise ValueError("threshold must be above 0")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The packed layout suits only the processor that made it.
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @classmethod
     def from_bases(cls, S: ArrayLike, tau: ArrayLike, threshold: float, mu: float, **weighting: Any) -> Self:
@@ -114,7 +112,7 @@ class Combinations:
 
         A row that is not finite scores infinity and teaches nothing.
         """
-        rows = _checked_rows(X, self.Q.shape[1])
+        rows = checked_rows(X, self.Q.shape[1])
         weights = state if state is not None and state.model is self else self._checked_state(state)
         out = np.empty(len(rows), np.float32)
         score_rows(rows, len(rows), self.packed, weights.counts, state is not None, out)
@@ -123,21 +121,21 @@ class Combinations:
     def errors(self, X: ArrayLike) -> Floats:
         """Return the unweighted errors ||H_i x||^2, (n, k), of X (n, p)."""
         k, p, _ = self.Q.shape
-        rows = _checked_rows(X, p)
+        rows = checked_rows(X, p)
         out = np.empty((len(rows), k), np.float32)
         error_rows(rows, self.packed, out)
         return out
 
     def weigh(self, errors: ArrayLike, state: Weights | None = None) -> Floats:
         """Finish `score` from unweighted errors (n, k), wherever they were computed."""
-        rows, weights = _checked_rows(errors, len(self.Q)), self._checked_state(state)
+        rows, weights = checked_rows(errors, len(self.Q)), self._checked_state(state)
         out = np.empty(len(rows), np.float32)
         weigh_rows(rows, self.packed, weights.counts, state is not None, out)
         return out
 
     def residual(self, x: ArrayLike) -> Floats:
         """Return what its nearest combination leaves of one sample (p,): positive where it has too much."""
-        residuals: Floats = -(self.H @ _checked_rows(np.asarray(x)[None], self.Q.shape[1])[0])
+        residuals: Floats = -(self.H @ checked_rows(np.asarray(x)[None], self.Q.shape[1])[0])
         nearest: Floats = residuals[np.square(residuals).sum(axis=1).argmin()]
         return nearest
 
@@ -155,13 +153,6 @@ class Combinations:
 
 def _residual_maps(Q: Any) -> Floats:
     return np.asarray(Q @ Q.swapaxes(1, 2) - np.eye(Q.shape[1]), np.float32)
-
-
-def _checked_rows(X: ArrayLike, width: int) -> Floats:
-    rows = np.ascontiguousarray(X, np.float32)
-    if rows.ndim != 2 or rows.shape[1] != width:
-        raise ValueError(f"expected an array of shape (n, {width}), got {rows.shape}")
-    return rows
 
 
 def _checked_tau(tau: ArrayLike, k: int) -> Doubles:

@@ -5,13 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oddwatch.edge.alarms import Finding
-from oddwatch.edge.backend import Backend
 from oddwatch.edge.frames import Floats
-from oddwatch.edge.motion.combinations import Combinations, Weights
+from oddwatch.edge.kinds import Context, Detector, Finding
+from oddwatch.edge.motion.combinations import Weights
 from oddwatch.edge.motion.features import Blocks, reason
-from oddwatch.edge.motion.model import Habits
-from oddwatch.edge.results import Kind
+from oddwatch.edge.motion.model import Habits, MotionModel
 from oddwatch.edge.scene import Scene
 from oddwatch.kernels.blocks import warm
 from oddwatch.kernels.flow import CELL
@@ -22,25 +20,21 @@ SUSTAIN_S = 0.45
 _BLOCK_STEP = 2 * CELL
 
 
-class MotionDetector:
+def build(model: MotionModel, context: Context) -> Detector | None:
+    return MotionDetector(model, model.habits, context) if model.habits else None
+
+
+class MotionDetector(Detector):
     """Scores moving blocks with sparse combinations, and averages the errors at each place."""
 
-    kind: Kind = "motion"
-
-    def __init__(
-        self,
-        model: Combinations,
-        habits: Habits,
-        level: float,
-        weights: Weights | None,
-        backend: Backend | None = None,
-    ) -> None:
-        self._score: Callable[[Floats, Weights | None], Floats] = model.score
-        if backend:
-            errors = backend.errors(model)
-            self._score = lambda X, state: model.weigh(errors(X), state)
-        self.level, self._model, self._weights = level, model, weights
-        self._cells = habits.speed.shape
+    def __init__(self, model: MotionModel, habits: Habits, context: Context) -> None:
+        self.level = model.alarm.level if model.alarm else 1.0
+        self._model = combinations = model.combinations
+        self._weights = context.weights
+        self._score: Callable[[Floats, Weights | None], Floats] = combinations.score
+        if context.backend:
+            errors = context.backend.errors(combinations)
+            self._score = lambda X, state: combinations.weigh(errors(X), state)
         self._blocks = Blocks(habits)
         self._heat = np.zeros(self._blocks.shape, np.float32)
         self._errors = self._none = np.zeros(0, np.float32)
@@ -71,8 +65,8 @@ class MotionDetector:
         left, top, right, bottom = (_BLOCK_STEP * edge for edge in hottest(self._heat, 0.4))
         return Finding((left - _BLOCK_STEP, top - _BLOCK_STEP, right, bottom), self._reason)
 
-    def heat(self) -> Floats:
-        rows, columns = self._cells
+    def heat(self, cells: tuple[int, int], score: float) -> Floats:
+        rows, columns = cells
         return self._heat.repeat(2, axis=0).repeat(2, axis=1)[1 : rows + 1, 1 : columns + 1]
 
     def forget(self) -> None:

@@ -1,12 +1,14 @@
 """The motion part of a bundle."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
-from oddwatch.edge.alarms import Alarm
 from oddwatch.edge.frames import Floats
+from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.motion.combinations import Combinations
+from oddwatch.edge.view import View
 from oddwatch.kernels.blocks import DIRECTIONS, FEATURES, SPEED_BINS, Place
 
 
@@ -49,6 +51,12 @@ class MotionModel:
     habits: Habits | None = None
     alarm: Alarm | None = None
 
+    least_level: ClassVar[float] = 1.0
+    """About one cell of motion that nothing accounts for."""
+
     def __post_init__(self) -> None:
         if self.habits is not None and self.combinations.Q.shape[1] != FEATURES:
             raise ValueError(f"a camera's combinations must have {FEATURES} features")
+
+    def fits(self, view: View | None) -> bool:
+        return self.habits is None or (view is not None and self.habits.speed.shape == view.cells)

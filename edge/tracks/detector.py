@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from oddwatch.edge.alarms import GLIMPSE_S, RELEASE, Finding, Region, Watch, paint
-from oddwatch.edge.backend import Backend, Raw
-from oddwatch.edge.frames import Doubles, Floats
-from oddwatch.edge.results import Kind
+from oddwatch.edge.backend import Raw
+from oddwatch.edge.frames import Doubles, Region
+from oddwatch.edge.incidents import RELEASE
+from oddwatch.edge.kinds import JUDGE_EVERY_S, Context, Detector, Finding
 from oddwatch.edge.scene import Scene
+from oddwatch.edge.tracker import WINDOW_S, is_reliable
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.tracks.paths import Tracks
-from oddwatch.edge.tracks.tracker import WINDOW_S, Tracker, is_reliable
 from oddwatch.kernels.flow import CELL
 
 PATH_POINTS = 32
@@ -21,22 +21,18 @@ _SHAPES = ("turning back", "weaving")
 """What is worth saying even of something that the motion detector has reported."""
 
 
-class TrajectoryDetector:
+def build(model: TrackModel, context: Context) -> Detector | None:
+    return TrajectoryDetector(model, context) if model.window_s else None
+
+
+class TrajectoryDetector(Detector):
     """Scores the latest stretch of each reliable track, about twice a second."""
 
-    kind: Kind = "trajectory"
-
-    def __init__(
-        self,
-        model: TrackModel,
-        tracker: Tracker,
-        motion: Watch | None,
-        cells: tuple[int, int],
-        backend: Backend | None = None,
-    ) -> None:
-        self._raw: Raw = backend.raw(model) if backend else model.raw
+    def __init__(self, model: TrackModel, context: Context) -> None:
+        self._raw: Raw = context.backend.raw(model) if context.backend else model.raw
         self.level = model.alarm.level if model.alarm else 1.0
-        self._model, self._tracker, self._motion, self._cells = model, tracker, motion, cells
+        self._model, self._tracker = model, context.scene.use_tracker()
+        self._motion, self._cells = context.incidents.get("motion"), context.scene.view.cells
         self._waited_s = self._score = 0.0
         self._reported: set[_Key] = set()
         """The tracks that the motion detector has reported."""
@@ -45,7 +41,7 @@ class TrajectoryDetector:
 
     def score(self, scene: Scene) -> float:
         self._waited_s += scene.interval_s
-        if self._waited_s >= GLIMPSE_S:
+        if self._waited_s >= JUDGE_EVERY_S:
             self._waited_s, self._score = 0.0, 0.0 if self._tracker.idle else self._judge()
         return self._score
 
@@ -75,7 +71,8 @@ class TrajectoryDetector:
         """Return the tracks too young to judge that an open motion incident is about. Once is enough."""
         if not (self._motion and self._motion.open):
             return set()
-        hot, found = self._motion.detector.heat() > 0.4 * self._motion.detector.level, set()
+        detector = self._motion.detector
+        hot, found = detector.heat(self._cells, 0.0) > 0.4 * detector.level, set()
         for key, path in paths.items():
             time_s, x, y = path[-1].tolist()
             column, row = max(int(x) // CELL - 1, 0), max(int(y) // CELL - 1, 0)
@@ -90,8 +87,8 @@ class TrajectoryDetector:
         points = path[:: -math.ceil(len(path) / PATH_POINTS), 1:][::-1]
         return Finding(box, self._model.reason(features), points)
 
-    def heat(self) -> Floats:
-        return paint(np.zeros(self._cells, np.float32), self.finding().box, self._score)
+    def warm_up(self) -> None:
+        self._model.score(Tracks.of([np.arange(30).reshape(10, 3) * (self._model.window_s or 1)]))
 
     def forget(self) -> None:
         self._waited_s = self._score = 0.0

@@ -1,18 +1,18 @@
 """The frozen extreme learning machine: one hidden layer that was never trained, and beta."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oddwatch.edge.arrays import PackedModel, checked_rows
 from oddwatch.edge.frames import Floats
 from oddwatch.kernels.elm import pack, score_rows
 
 
 @dataclass(frozen=True, eq=False)
-class ELM:
+class ELM(PackedModel):
     """L nodes among p features. The output, h(x) beta + bias, is near -1 if normal and above 0 if strange.
 
     With z = (x - centre) * scale, a Gaussian node gives exp(-||z - node||^2), and a sigmoid node
@@ -38,19 +38,11 @@ class ELM:
         if np.ndim(self.nodes) != 2 or not np.size(self.nodes):
             raise ValueError(f"expected nodes of shape (L, p), got {np.shape(self.nodes)}")
         L, p = np.shape(self.nodes)
-        shapes = {"centre": (p,), "scale": (p,), "nodes": (L, p), "beta": (L,)}
-        for name, shape in (shapes if self.offsets is None else shapes | {"offsets": (L,)}).items():
-            array = np.array(getattr(self, name), np.float32, order="C")
-            if array.shape != shape or not np.isfinite(array).all():
-                raise ValueError(f"expected finite {name} of shape {shape}, got {array.shape}")
-            array.flags.writeable = False
-            object.__setattr__(self, name, array)
+        self._freeze(centre=(p,), scale=(p,), nodes=(L, p), beta=(L,))
+        if self.offsets is not None:
+            self._freeze(offsets=(L,))
         if not (np.isfinite(self.bias) and 0 <= self.usual <= (L if self.offsets is None else 0)):
             raise ValueError("bias must be finite, and usual must count Gaussian nodes")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The packed layout suits only the processor that made it.
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def packed(self) -> Floats:
@@ -68,9 +60,7 @@ class ELM:
         return self._run(X, 2).reshape(2, -1)
 
     def _run(self, X: ArrayLike, results: int) -> Floats:
-        rows = np.ascontiguousarray(X, np.float32)
-        if rows.shape[1:] != self.centre.shape:
-            raise ValueError(f"expected an array of shape (n, {len(self.centre)}), got {rows.shape}")
+        rows = checked_rows(X, len(self.centre))
         out = np.empty(results * len(rows), np.float32)
         score_rows(rows, self.packed, out)
         return out

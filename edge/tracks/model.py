@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddwatch.edge.alarms import Alarm
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Doubles, Floats
+from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.tracks.elm import ELM
 from oddwatch.edge.tracks.isomap import Isomap
 from oddwatch.edge.tracks.paths import STILL, Tracks, describe, places
+from oddwatch.edge.view import View
 from oddwatch.kernels.paths import FEATURES
 
 TRUST = 0.5
@@ -69,11 +70,14 @@ class TrackModel:
         """The raw score under which no threshold is set, however alike the tracks were."""
         return max(_LEAST_LEVEL, _LEAST_PIXELS * float(self.elm.scale[0]) if self.window_s else 0)
 
+    def fits(self, view: View | None) -> bool:
+        return True
+
     def features(self, tracks: Tracks) -> Doubles:
         """Return (n, FEATURES) for each track, or for its latest window. NaN marks one that is too short."""
-        pieces = describe(tracks, self.window_s, sliding=False)
+        stretches = describe(tracks, self.window_s, sliding=False)
         X = np.full((tracks.size, FEATURES), np.nan)
-        X[pieces.owners] = pieces.X
+        X[stretches.owners] = stretches.X
         return X
 
     def inputs(self, X: ArrayLike) -> Doubles:
@@ -95,9 +99,9 @@ class TrackModel:
 
     def score(self, tracks: Tracks) -> Floats:
         """Return each track's score, or its strangest window's: 1.0 is the threshold, NaN is too short."""
-        pieces = describe(tracks, self.window_s, sliding=True)
+        stretches = describe(tracks, self.window_s, sliding=True)
         scores = np.full(tracks.size, np.nan, np.float32)
-        np.fmax.at(scores, pieces.owners, self.raw(pieces.X))
+        np.fmax.at(scores, stretches.owners, self.raw(stretches.X))
         return scores / np.float32(self.alarm.level if self.alarm else 1)
 
     def reason(self, x: ArrayLike) -> str:

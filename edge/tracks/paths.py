@@ -44,7 +44,7 @@ class Tracks(NamedTuple):
         return np.split(self.points, self.starts[1:])[:-1]
 
 
-class Pieces(NamedTuple):
+class Stretches(NamedTuple):
     """Stretches of tracks, in the tracks' order. A track that is too short to score has none."""
 
     X: Doubles
@@ -53,7 +53,7 @@ class Pieces(NamedTuple):
     """(m,) the track that each comes from."""
 
 
-def describe(tracks: Tracks, window_s: float | None, *, sliding: bool) -> Pieces:
+def describe(tracks: Tracks, window_s: float | None, *, sliding: bool, steps: int = _STEPS) -> Stretches:
     """Return the features of each whole track, of its latest window, or of all its sliding windows."""
     starts, points = _checked(tracks)
     owners = np.flatnonzero(np.diff(starts) >= FEWEST_POINTS)
@@ -61,11 +61,11 @@ def describe(tracks: Tracks, window_s: float | None, *, sliding: bool) -> Pieces
     owners = owners[durations > LEAST_SHARE * (window_s or 0)]
     lasts = starts[owners + 1] - 1
     if window_s and sliding:
-        lasts = np.flatnonzero(mark_ends(points, starts[owners], lasts, window_s, window_s / _STEPS))
+        lasts = np.flatnonzero(mark_ends(points, starts[owners], lasts, window_s, window_s / steps))
         owners = np.searchsorted(starts, lasts, "right") - 1
     X = np.empty((len(owners), FEATURES))
     resample(points, starts[owners], lasts, window_s or math.inf, STILL if window_s else 0.0, X)
-    return Pieces(X, owners)
+    return Stretches(X, owners)
 
 
 def places(X: Doubles) -> NDArray[np.complex128]:

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.edge.actions.model import DESCRIPTOR, ActionModel
-from oddwatch.edge.actions.recorder import Recorder
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Clip, Floats
 from oddwatch.edge.pipeline import Pipeline
 from oddwatch.edge.training.dictionary import fit_dictionary
-from oddwatch.edge.training.survey import choose_view
+from oddwatch.edge.training.passes import choose_view
 from oddwatch.kernels.gestures import LENGTH
 from oddwatch.kernels.tracking import LEAST_CELLS
 
@@ -41,17 +40,14 @@ class TrainedActions(NamedTuple):
 def describe_clip(clip: Clip) -> Floats:
     """Describe the largest actor at up to `MOST_WINDOWS` moments, as a live camera would: (windows, p)."""
     pipeline = Pipeline(Bundle(choose_view(clip)))
-    scene, recorder = pipeline.scene, Recorder(pipeline.scene)
+    scene, history = pipeline.scene, pipeline.scene.use_history()
     windows: list[tuple[float, Floats]] = []
     due_s, step_s = 0.0, _STEP_S
     for frame in clip.frames():
-        if not pipeline.step(*frame).analysed:
+        if not pipeline.step(*frame).analysed or frame.time_s < due_s or scene.moving < LEAST_CELLS:
             continue
-        recorder.step()
-        if frame.time_s < due_s or scene.moving < LEAST_CELLS:
-            continue
-        if (box := recorder.busiest()) and (descriptor := recorder.describe(box)) is not None:
-            windows.append((recorder.described_s, descriptor))
+        if (box := history.busiest()) and (descriptor := history.describe(box)) is not None:
+            windows.append((history.described_s, descriptor))
             if len(windows) > 8 * MOST_WINDOWS:
                 windows, step_s = windows[::2], 2 * step_s
             due_s = frame.time_s + step_s

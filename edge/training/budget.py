@@ -1,52 +1,38 @@
 """Shares the owner's false alarms a day among the detectors, and says how far that figure can be trusted."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from oddwatch.edge.alarms import Alarm
-from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.results import Kind
-from oddwatch.edge.training.calibration import DAY_S, Replay, set_alarm
+from oddwatch.edge.bundle import KINDS, Bundle
+from oddwatch.edge.kinds import Alarm
+from oddwatch.edge.text import DAY_S, duration
+from oddwatch.edge.training.calibration import set_alarm
 
-_LEAST_MOTION = 1.0
-"""About one cell of motion that nothing accounts for. Very uniform footage gives no lower level."""
-_LEAST_CHANGE = 0.6
-"""About one tile that looks wholly wrong. Footage in which nothing ever stayed gives no lower level."""
 _TRUSTED_ALARMS = 5
 
 
-def calibrated(bundle: Bundle, replay: Replay) -> Bundle:
-    """Return the bundle with its alarms set from a replay."""
-
-    def alarm(kind: Kind) -> Alarm:
-        return Alarm(1.0, replay.peaks(kind), replay.seconds)
-
-    motion, change = bundle.motion, bundle.change
-    return within_budget(
-        replace(
-            bundle,
-            motion=motion and replace(motion, alarm=alarm("motion")),
-            change=change and replace(change, alarm=alarm("change")),
-        )
-    )
+def with_alarms(bundle: Bundle, alarms: Mapping[str, Alarm]) -> Bundle:
+    """Return the bundle with these alarms, which are by the kind's name."""
+    models: dict[str, Any] = {
+        kind.part: replace(getattr(bundle, kind.part), alarm=alarms[kind.name])
+        for kind in KINDS
+        if kind.name in alarms
+    }
+    return replace(bundle, **models)
 
 
 def within_budget(bundle: Bundle) -> Bundle:
     """Return the bundle with each alarm set from its peaks, for an equal share of the false alarms."""
-    motion, change, tracks, per_day = bundle.motion, bundle.change, bundle.tracks, bundle.false_alarms_per_day
-    if per_day is None:
+    if bundle.false_alarms_per_day is None:
         return bundle
-    share = per_day / max(sum(part is not None for part in (motion, change, tracks)), 1)
-
-    def reset(alarm: Alarm, least: float) -> Alarm:
-        return set_alarm(alarm.peaks, alarm.seconds, share, least) if alarm.seconds else alarm
-
-    if motion and motion.alarm:
-        motion = replace(motion, alarm=reset(motion.alarm, _LEAST_MOTION))
-    if change:
-        change = replace(change, alarm=reset(change.alarm, _LEAST_CHANGE))
-    if tracks and tracks.alarm:
-        tracks = replace(tracks, alarm=reset(tracks.alarm, tracks.least_level))
-    return replace(bundle, motion=motion, change=change, tracks=tracks)
+    share = bundle.false_alarms_per_day / max(len(bundle.alarms()), 1)
+    alarms = {
+        kind.name: set_alarm(model.alarm.peaks, model.alarm.seconds, share, model.least_level)
+        for kind, model in bundle.models()
+        if model.alarm and model.alarm.seconds
+    }
+    return with_alarms(bundle, alarms)
 
 
 def backing(seconds: float, per_day: float) -> list[str]:
@@ -64,7 +50,7 @@ def backing(seconds: float, per_day: float) -> list[str]:
 
 def leftovers(bundle: Bundle) -> list[str]:
     """Say so if far more of the footage than the budget allows was set aside as odd."""
-    alarms = [part.alarm for part in (bundle.motion, bundle.change, bundle.tracks) if part and part.alarm]
+    alarms = bundle.alarms().values()
     events = sum(int((alarm.peaks >= alarm.level).sum()) for alarm in alarms)
     seconds = max(alarm.seconds for alarm in alarms)
     if events < 3 + 2 * (bundle.false_alarms_per_day or 0) * seconds / DAY_S:
@@ -73,11 +59,3 @@ def leftovers(bundle: Bundle) -> list[str]:
         f"{events} moments in this footage were taken for oddities, and their like will raise events. "
         "Look at them with --report, and teach those that are ordinary with --more."
     ]
-
-
-def duration(seconds: float) -> str:
-    """Return a length of time in words."""
-    for limit_s, unit_s, unit in ((120, 1, "seconds"), (7200, 60, "minutes"), (4 * DAY_S, 3600, "hours")):
-        if seconds < limit_s:
-            return f"{seconds / unit_s:.0f} {unit}"
-    return f"{seconds / DAY_S:.0f} days"

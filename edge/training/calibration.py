@@ -1,24 +1,14 @@
-"""Sets each detector's threshold from the incidents that it would raise on held-out footage."""
+"""Sets a threshold from the peaks of the incidents that a detector would raise on held-out footage."""
 
 import math
-from collections.abc import Sequence
-from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from oddwatch.edge.alarms import HOLD_S, RELEASE, Alarm, Finding
-from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Floats
-from oddwatch.edge.pipeline import Pipeline
-from oddwatch.edge.results import Kind
-from oddwatch.edge.training.folds import Part
+from oddwatch.edge.kinds import Alarm
+from oddwatch.edge.text import DAY_S
 
-DAY_S = 86_400
-UNCALIBRATED = Alarm(2.0**100, np.zeros(0, np.float32), 0.0)
-"""An alarm that never fires, for models that are replayed to find their level."""
-KEPT_PEAKS = 2000
-KEPT_MOMENTS = 12
 _LONG_TAIL, _SHORT_TAIL = 40, 12
 _FITS = (
     *((4.0**power, _LONG_TAIL) for power in range(-20, 0)),
@@ -37,110 +27,6 @@ _HABIT_S = (1800, 7200)
 _APART = (1.4, 1.6)
 """Between these ratios to the next peak, a group of peaks comes to stand apart from the rest."""
 _TINY = 1e-12
-
-
-class Peaks:
-    """Finds the top score of each incident that a stream of scores would raise at some threshold."""
-
-    def __init__(self) -> None:
-        self.found: list[float] = []
-        self._top, self._high_s, self._trough = 0.0, 0.0, 0.0
-
-    def add(self, score: float, time_s: float) -> bool:
-        """Take the next raw score, and return whether it is the highest of its incident so far."""
-        if not self._top:
-            # The slope down from one peak is not another.
-            self._trough = min(self._trough, score)
-            if RELEASE * score <= self._trough:
-                return False
-        highest = score > self._top
-        if score >= RELEASE * self._top:
-            self._top, self._high_s = max(self._top, score), time_s
-        elif time_s - self._high_s >= HOLD_S:
-            self.found.append(self._top)
-            self._top, self._trough = 0.0, score
-        return highest
-
-    def finish(self) -> Floats:
-        """Return all the peaks."""
-        return np.array([*self.found, self._top] if self._top else self.found, np.float32)
-
-
-class Moment(NamedTuple):
-    """Where and when an incident peaked."""
-
-    score: float
-    """The detector's raw score."""
-    kind: Kind
-    clip: int
-    """The `number` of its `Part`."""
-    time_s: float
-    finding: Finding
-
-
-class Replay(NamedTuple):
-    """The highest peaks of each kind in some footage, highest first."""
-
-    seconds: float
-    held_out: dict[Kind, Floats]
-    """By models that had not seen it."""
-    final: dict[Kind, Floats]
-    """By the model that will be used."""
-    moments: Sequence[Moment] = ()
-    """Those of the highest `held_out` peaks of each kind."""
-
-    def joined(self, other: "Replay") -> "Replay":
-        """Return the outcome of both pieces of footage."""
-        return Replay(
-            self.seconds + other.seconds,
-            _pooled(self.held_out, other.held_out),
-            _pooled(self.final, other.final),
-            _strangest([*self.moments, *other.moments]),
-        )
-
-    def peaks(self, kind: Kind) -> Floats:
-        """Return the higher at each rank: a rare habit that the folds learned may escape the final fit."""
-        lists = [peaks.get(kind, np.zeros(0, np.float32)) for peaks in (self.held_out, self.final)]
-        longest = max(map(len, lists))
-        higher: Floats = np.maximum(*(np.pad(peaks, (0, longest - len(peaks))) for peaks in lists))
-        return higher
-
-
-def _pooled(*parts: dict[Kind, Floats]) -> dict[Kind, Floats]:
-    kinds = {kind: [part[kind] for part in parts if kind in part] for each in parts for kind in each}
-    return {kind: np.sort(np.concatenate(lists))[::-1][:KEPT_PEAKS] for kind, lists in kinds.items()}
-
-
-def _strangest(moments: list[Moment]) -> list[Moment]:
-    moments.sort(key=lambda moment: (moment.kind, -moment.score))
-    kinds = groupby(moments, lambda moment: moment.kind)
-    return [moment for _, alike in kinds for moment in islice(alike, KEPT_MOMENTS)]
-
-
-def replay_part(final: Bundle, held_out: Sequence[Bundle | None], part: Part) -> Replay:
-    """Run each stretch of a clip through the real pipeline, with the bundle fitted without its fold."""
-    replay = Replay(0.0, {}, {})
-    for fold, frames in part.stretches():
-        if (bundle := held_out[fold]) is None:
-            continue
-        pipeline, seconds = Pipeline(bundle), 0.0
-        finders = {watch.detector.kind: Peaks() for watch in pipeline.watches}
-        motion, motion_peaks = Pipeline(final).watches[0].detector, Peaks()
-        moments: dict[tuple[Kind, int], Moment] = {}
-        for frame in frames:
-            if pipeline.step(*frame).analysed:
-                seconds += pipeline.scene.interval_s
-                motion_peaks.add(motion.score(pipeline.scene), frame.time_s)
-                for watch in pipeline.watches:
-                    kind, raw = watch.detector.kind, watch.score * watch.detector.level
-                    if finders[kind].add(raw, frame.time_s):
-                        moment = Moment(raw, kind, part.number, frame.time_s, watch.detector.finding())
-                        moments[kind, len(finders[kind].found)] = moment
-        found = {kind: peaks.finish() for kind, peaks in finders.items()}
-        replay = replay.joined(
-            Replay(seconds, found, {motion.kind: motion_peaks.finish()}, [*moments.values()])
-        )
-    return replay
 
 
 def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Alarm:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
+from oddwatch.edge.arrays import checked_samples
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.motion.combinations import MAX_WEIGHT, MEMORY, REACH, Combinations
@@ -19,7 +20,7 @@ _PATIENCE = 6
 
 
 @dataclass(frozen=True)
-class Recipe:
+class CombinationsParams:
     """How to train. `SparseCombinations` describes each setting."""
 
     n_atoms: int = 2
@@ -54,51 +55,47 @@ class Recipe:
 
 
 def fit_combinations(X: ArrayLike, **settings: Any) -> Combinations:
-    """Learn a model of the rows of X (n, p). `settings` are the fields of `Recipe`."""
-    return learn(X, Recipe(**settings))[0]
+    """Learn a model of the rows of X (n, p). `settings` are the fields of `CombinationsParams`."""
+    return learn(X, CombinationsParams(**settings))[0]
 
 
-def learn(X: ArrayLike, recipe: Recipe) -> tuple[Combinations, float]:
+def learn(X: ArrayLike, params: CombinationsParams) -> tuple[Combinations, float]:
     """Return the model of X (n, p), and the lambda that it was trained with."""
-    rows = np.ascontiguousarray(X, np.float32)
-    if rows.ndim != 2 or not rows.size:
-        raise InputError(f"expected samples of shape (n, p) to learn from, got {rows.shape}")
+    rows = checked_samples(X, np.float32)
     norms = _norms(rows)
-    if not norms.max() < 1e30:
-        raise InputError("the samples hold NaN, infinity or values above 1e15; remove or rescale those rows")
     # With as many atoms as features, every sample would have no error.
-    recipe = replace(recipe, n_atoms=max(1, min(recipe.n_atoms, rows.shape[1] - 1)))
+    params = replace(params, n_atoms=max(1, min(params.n_atoms, rows.shape[1] - 1)))
     rounding = max(1e-5 * float(np.quantile(norms, 0.9)), 1e-30)
-    rng = np.random.default_rng(recipe.random_state)
+    rng = np.random.default_rng(params.random_state)
     # The matrices are too small to gain from threads, whose number would also change the rounding.
     with threadpool_limits(1, "blas"):
-        lam = recipe.lam or max(_choose_lambda(rows, recipe, rng), rounding)
-        bases, tau = _rounds(rows, lam, recipe, rng)
+        lam = params.lam or max(_choose_lambda(rows, params, rng), rounding)
+        bases, tau = _rounds(rows, lam, params, rng)
 
     # Under a finite reach, weights carry no error across the threshold, so it is set without them.
-    weight = recipe.max_weight if recipe.reach is None else 0
+    weight = params.max_weight if params.reach is None else 0
     model = Combinations.from_bases(bases, tau, lam, 0, max_weight=weight, reach=None)
     high, ordinary = np.quantile(
-        model.score(rows).astype(np.float64), [1 - recipe.contamination, _MU_QUANTILE]
+        model.score(rows).astype(np.float64), [1 - params.contamination, _MU_QUANTILE]
     )
-    threshold = max(high, rounding) if recipe.threshold is None else recipe.threshold
-    mu = min(max(ordinary, rounding / 2), 0.9 * threshold) if recipe.mu is None else recipe.mu
-    weighting: dict[str, Any] = {name: getattr(recipe, name) for name in ("max_weight", "reach", "memory")}
+    threshold = max(high, rounding) if params.threshold is None else params.threshold
+    mu = min(max(ordinary, rounding / 2), 0.9 * threshold) if params.mu is None else params.mu
+    weighting: dict[str, Any] = {name: getattr(params, name) for name in ("max_weight", "reach", "memory")}
     return replace(model, threshold=threshold, mu=mu, **weighting), lam
 
 
 def _rounds(
-    X: Floats, lam: float, recipe: Recipe, rng: np.random.Generator
+    X: Floats, lam: float, params: CombinationsParams, rng: np.random.Generator
 ) -> tuple[list[Floats], list[int]]:
     """Return each round's basis and member count."""
     left, misses = np.arange(len(X)), 0
     # Any n_atoms samples fit a basis exactly, so that few show no pattern.
-    fewest = max(recipe.min_share * len(X), 2 * recipe.n_atoms + 1) if recipe.min_share else 1
+    fewest = max(params.min_share * len(X), 2 * params.n_atoms + 1) if params.min_share else 1
     bases: list[Floats] = []
     tau: list[int] = []
-    while len(left) and len(bases) < recipe.max_combinations:
+    while len(left) and len(bases) < params.max_combinations:
         sample = X[rng.choice(left, min(len(left), _SAMPLE), replace=False)]
-        basis = _alternate(sample, _best_start(sample[:_START_SAMPLE], lam, recipe.n_atoms, rng), lam, recipe)
+        basis = _alternate(sample, _best_start(sample[:_START_SAMPLE], lam, params.n_atoms, rng), lam, params)
         chunks = np.array_split(left, len(left) // _CHUNK + 1)
         covered = np.concatenate([_errors(X[chunk], basis[None])[0] < lam for chunk in chunks])
         if bases and covered.sum() < fewest:
@@ -110,28 +107,28 @@ def _rounds(
         bases.append(basis)
         tau.append(max(int(covered.sum()), 1))
         left = left[~covered]
-        if len(left) <= (1 - recipe.coverage) * len(X):
+        if len(left) <= (1 - params.coverage) * len(X):
             break
     return bases, tau
 
 
-def _alternate(X: Floats, basis: Floats, lam: float, recipe: Recipe) -> Floats:
+def _alternate(X: Floats, basis: Floats, lam: float, params: CombinationsParams) -> Floats:
     """Choose members and refit the basis (p, s) to them in turn, until the objective stops falling."""
     norms, before = _norms(X), 0.0
-    for _ in range(recipe.max_steps):
+    for _ in range(params.max_steps):
         errors = norms - _norms(X @ basis)
         members = X[errors < lam]
         gain = float(np.maximum(lam - errors, 0).sum(dtype=np.float64))
-        if gain <= before * (1 + recipe.tol):
+        if gain <= before * (1 + params.tol):
             break
         before = gain
-        if recipe.solver == "eigen":
-            basis = _principal(members, recipe.n_atoms)
+        if params.solver == "eigen":
+            basis = _principal(members, params.n_atoms)
         else:
             # With beta = S'x, the gradient of sum ||x - S beta||^2 is 2 (S beta beta' - x beta').
             pull = (members.T @ (members @ basis)).astype(np.float64)
             curvature = basis.T @ pull
-            step = 1 / max(1 / recipe.step, 2 * np.trace(curvature))  # A longer step would diverge.
+            step = 1 / max(1 / params.step, 2 * np.trace(curvature))  # A longer step would diverge.
             basis = np.linalg.qr(basis - 2 * step * (basis @ curvature - pull)).Q.astype(np.float32)
     return basis
 
@@ -152,12 +149,12 @@ def _best_start(X: Floats, lam: float, n_atoms: int, rng: np.random.Generator) -
     return best
 
 
-def _choose_lambda(X: Floats, recipe: Recipe, rng: np.random.Generator) -> float:
+def _choose_lambda(X: Floats, params: CombinationsParams, rng: np.random.Generator) -> float:
     """Return the error within which a quick clustering into subspaces holds most unseen samples."""
     sample = X[rng.choice(len(X), min(len(X), 2 * _SAMPLE), replace=False)]
     seen, unseen = sample[: (len(sample) + 1) // 2], sample[len(sample) // 2 :]
-    count = max(1, min(recipe.max_combinations, len(seen) // (10 * recipe.n_atoms)))
-    bases = _local_bases(seen, count, recipe.n_atoms, rng)
+    count = max(1, min(params.max_combinations, len(seen) // (10 * params.n_atoms)))
+    bases = _local_bases(seen, count, params.n_atoms, rng)
     for _ in range(6):
         errors = _errors(seen, bases)
         bases = _refit(seen, bases, errors == errors.min(axis=0))

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oddwatch.edge.frames import Doubles
-from oddwatch.edge.training.combinations import Recipe, learn
+from oddwatch.edge.training.combinations import CombinationsParams, learn
 
 
 class SparseCombinations(OutlierMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,23 +41,23 @@ class SparseCombinations(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        n_atoms: int = Recipe.n_atoms,
-        max_combinations: int = Recipe.max_combinations,
+        n_atoms: int = CombinationsParams.n_atoms,
+        max_combinations: int = CombinationsParams.max_combinations,
         *,
-        lam: float | None = Recipe.lam,
-        threshold: float | None = Recipe.threshold,
-        mu: float | None = Recipe.mu,
-        contamination: float = Recipe.contamination,
-        coverage: float = Recipe.coverage,
-        min_share: float = Recipe.min_share,
-        solver: str = Recipe.solver,
-        step: float = Recipe.step,
-        max_steps: int = Recipe.max_steps,
-        tol: float = Recipe.tol,
-        max_weight: float = Recipe.max_weight,
-        reach: float | None = Recipe.reach,
-        memory: float | None = Recipe.memory,
-        random_state: int | None = Recipe.random_state,
+        lam: float | None = CombinationsParams.lam,
+        threshold: float | None = CombinationsParams.threshold,
+        mu: float | None = CombinationsParams.mu,
+        contamination: float = CombinationsParams.contamination,
+        coverage: float = CombinationsParams.coverage,
+        min_share: float = CombinationsParams.min_share,
+        solver: str = CombinationsParams.solver,
+        step: float = CombinationsParams.step,
+        max_steps: int = CombinationsParams.max_steps,
+        tol: float = CombinationsParams.tol,
+        max_weight: float = CombinationsParams.max_weight,
+        reach: float | None = CombinationsParams.reach,
+        memory: float | None = CombinationsParams.memory,
+        random_state: int | None = CombinationsParams.random_state,
     ) -> None:
         self.n_atoms, self.max_combinations = n_atoms, max_combinations
         self.lam, self.threshold, self.mu = lam, threshold, mu
@@ -68,7 +68,9 @@ class SparseCombinations(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from X (n, p), whose rows are mostly normal. `y` is ignored."""
-        self.model_, self.lam_ = learn(validate_data(self, X, dtype=np.float32), Recipe(**self.get_params()))
+        self.model_, self.lam_ = learn(
+            validate_data(self, X, dtype=np.float32), CombinationsParams(**self.get_params())
+        )
         self.offset_ = -self.model_.threshold
         return self
 

@@ -11,21 +11,24 @@ from scipy.ndimage import gaussian_filter, maximum_filter
 from oddwatch.edge.areas import Flags
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.change.model import MOST_PATTERNS, ChangeModel
+from oddwatch.edge.change.training import learn_patterns
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Clip, Floats
-from oddwatch.edge.landmarks import Outlook
+from oddwatch.edge.landmarks import ReferenceView
 from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.model import Habits, MotionModel
+from oddwatch.edge.motion.training import MotionSummary, learn_habits
 from oddwatch.edge.pipeline import Pipeline
+from oddwatch.edge.text import duration
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.tracks.paths import Tracks, describe
-from oddwatch.edge.training.budget import duration
-from oddwatch.edge.training.camera import Trained
-from oddwatch.edge.training.change import fit_outlook, learn_patterns
 from oddwatch.edge.training.combinations import fit_combinations
-from oddwatch.edge.training.motion import learn_habits, sampled_blocks
+from oddwatch.edge.training.fitting import Trained
+from oddwatch.edge.training.folds import FOLDS
 from oddwatch.edge.training.passes import Map, Passes, Progress
-from oddwatch.edge.training.survey import Survey, merged
+from oddwatch.edge.training.reference import fit_reference
+from oddwatch.edge.training.summary import Summary
+from oddwatch.edge.view import FASTEST_HZ
 from oddwatch.kernels.appearance import NOTICED, PATTERN_UNIT
 from oddwatch.kernels.blocks import DIRECTIONS, OCTAVE_BINS, SLOWEST, SPEED_BINS
 
@@ -54,8 +57,11 @@ def extend(
     if not clips:
         raise InputError("there is no footage to add; give at least one video")
     passes, view, motion = Passes(map, progress), base.view, base.motion
-    parts, folds, notes = passes.survey(lambda _: view, clips, base.outlook.edges if base.outlook else None)
-    survey, clips = merged(view, folds), [part.clip for part in parts]
+    clips, folds, notes = passes.summarise(
+        lambda _: view, clips, base.outlook.edges if base.outlook else None
+    )
+    summary = Summary.merged(view, folds)
+    moved: MotionSummary = summary.parts["motion"]
 
     def trial(bundle: Bundle) -> _Trial:
         events, tops, hot = zip(*passes.each("Checking", partial(_try, bundle), clips), strict=True)
@@ -64,40 +70,50 @@ def extend(
     before = trial(base)
     bundle = replace(
         base,
-        change=base.change and _with_looks(base.change, survey),
-        outlook=base.outlook and _widened(base.outlook, fit_outlook(survey)),
-        tracks=_with_routes(base.tracks, survey)
-        if base.tracks and survey.seconds <= EXAMPLE_S
+        change=base.change and _with_looks(base.change, summary),
+        outlook=base.outlook and _widened(base.outlook, fit_reference(summary.pictures, view)),
+        tracks=_with_routes(base.tracks, summary)
+        if base.tracks and summary.seconds <= EXAMPLE_S
         else base.tracks,
     )
     # The next such scene will differ a little, so what was strange is spread out, and learned with a margin.
     habits, near = base.motion.habits, maximum_filter(before.hot, 5)
     rare = near[..., None] & _rare_bins(habits)
-    strange = gaussian_filter(survey.tally * rare, (3, 3, 0))
+    strange = gaussian_filter(moved.seconds * rare, (3, 3, 0))
 
     def emphasised(times: float, anywhere: bool = False) -> Bundle:
-        loosened = _loosened(habits, survey.tally, times * strange, near)
-        return replace(bundle, motion=_with_motion(motion, loosened, survey, anywhere))
+        loosened = _loosened(habits, moved.seconds, times * strange, near)
+        return replace(bundle, motion=_with_motion(motion, loosened, moved, anywhere))
 
-    if survey.seconds > EXAMPLE_S or before.top_motion < _QUIET:
+    if summary.seconds > EXAMPLE_S or before.top_motion < _QUIET:
         bundle = emphasised(0)
     else:
         enough = next((times for times in _EMPHASES if trial(emphasised(times)).top_motion < _QUIET), None)
         bundle = emphasised(8 * enough) if enough else emphasised(_EMPHASES[-1], anywhere=True)
     counts = f"{before.events} before, {trial(bundle).events} now"
-    notes.append(f"Added {duration(survey.seconds)} of footage. Events in it: {counts}.")
-    return Trained(bundle, tuple(notes))
+    notes.append(f"Added {duration(summary.seconds)} of footage. Events in it: {counts}.")
+    return Trained(bundle, tuple(notes), clips)
+
+
+def with_oddities(extended: Trained, base: Bundle, passes: Passes) -> Trained:
+    """Add the moments that `base` found strangest in the clips that extended it."""
+    return extended._replace(oddities=passes.score("Reviewing", extended.clips, [base] * FOLDS).oddities)
 
 
 def _try(bundle: Bundle, clip: Clip) -> _Trial:
     pipeline = Pipeline(bundle)
-    motion, events, top, hot = pipeline.watches[0], 0, 0.0, np.zeros(pipeline.scene.view.cells, np.bool_)
+    motion, events, top, hot = (
+        pipeline.incidents["motion"],
+        0,
+        0.0,
+        np.zeros(pipeline.scene.view.cells, np.bool_),
+    )
     for frame in clip.frames():
         result = pipeline.step(*frame)
         events += sum(event.type == "new" for event in result.events)
         if result.analysed and motion.score > _QUIET / 2:
             top = max(top, motion.score)
-            hot |= motion.detector.heat() > 0.1 * motion.detector.level
+            hot |= motion.heat() > 0.1
     return _Trial(events, top, hot)
 
 
@@ -121,10 +137,10 @@ def _loosened(old: Habits, tally: Floats, emphasis: Floats, near: Flags) -> Habi
     )
 
 
-def _with_motion(model: MotionModel, habits: Habits, survey: Survey, anywhere: bool) -> MotionModel:
+def _with_motion(model: MotionModel, habits: Habits, moved: MotionSummary, anywhere: bool) -> MotionModel:
     """Take the new habits, and add combinations for what is still not covered."""
     old = model.combinations
-    X = sampled_blocks(survey, habits)
+    X = moved.blocks(habits)
     energy = np.square(X)
     ordinary = anywhere | (energy[:, _USUAL_FEATURES:].sum(axis=1) < 0.1 * energy.sum(axis=1))
     uncovered = X[(old.score(X) > old.threshold) & ordinary]
@@ -138,9 +154,9 @@ def _with_motion(model: MotionModel, habits: Habits, survey: Survey, anywhere: b
     return replace(model, habits=habits, combinations=joined)
 
 
-def _with_looks(model: ChangeModel, survey: Survey) -> ChangeModel:
+def _with_looks(model: ChangeModel, summary: Summary) -> ChangeModel:
     """Give each tile the patterns that it lacks."""
-    old, pictures = model.patterns, survey.settled.items()
+    old, pictures = model.patterns, summary.pictures.settled.items()
     if not pictures:
         return model
     new = learn_patterns(pictures, old.shape[:2], least_members=1)
@@ -151,11 +167,14 @@ def _with_looks(model: ChangeModel, survey: Survey) -> ChangeModel:
     order = np.argsort(~used, axis=2, kind="stable")[..., : min(used.sum(axis=2).max(), MOST_PATTERNS)]
     patterns = np.take_along_axis(patterns, order[..., None], axis=2)
     return replace(
-        model, patterns=patterns, visits=model.visits + survey.visits, seconds=model.seconds + survey.seconds
+        model,
+        patterns=patterns,
+        visits=model.visits + summary.parts["change"].visits,
+        seconds=model.seconds + summary.seconds,
     )
 
 
-def _widened(old: Outlook, new: Outlook | None) -> Outlook:
+def _widened(old: ReferenceView, new: ReferenceView | None) -> ReferenceView:
     if new is None:
         return old
 
@@ -169,14 +188,13 @@ def _widened(old: Outlook, new: Outlook | None) -> Outlook:
     return replace(old, brightness=brightness, blank=blank, repeat_s=repeat_s)
 
 
-def _with_routes(model: TrackModel, survey: Survey) -> TrackModel:
+def _with_routes(model: TrackModel, summary: Summary) -> TrackModel:
     """Put a node on each stretch of track that is far from all others. It has no say in the ELM's output."""
     if not (model.window_s and model.alarm):
         return model
-    X, quiet = (
-        describe(Tracks.of(survey.paths.items()), model.window_s, sliding=True).X,
-        0.3 * model.alarm.level,
-    )
+    # A live track may be judged at any of its points.
+    paths, steps = Tracks.of(summary.parts["tracks"].paths.items()), round(model.window_s * FASTEST_HZ)
+    X, quiet = describe(paths, model.window_s, sliding=True, steps=steps).X, 0.3 * model.alarm.level
     for _ in range(_MOST_NEW_NODES):
         raw, elm = model.raw(X), model.elm
         if raw.max(initial=0) < quiet:

@@ -9,11 +9,12 @@ from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
 from oddwatch.edge.actions.dictionary import Dictionary
+from oddwatch.edge.arrays import checked_samples
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Doubles
 from oddwatch.edge.training.dictionary_solver import (
     Convergence,
-    Recipe,
+    DictionaryParams,
     class_means,
     principal,
     solve,
@@ -29,12 +30,12 @@ _LEAST_REACH = 0.01  # Well above the kernel's rounding.
 def fit_dictionary(
     X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None, **settings: Any
 ) -> Dictionary:
-    """Learn the classes y (n,) of the rows of X (n, p). `settings` are the fields of `Recipe`.
+    """Learn the classes y (n,) of the rows of X (n, p). `settings` are the fields of `DictionaryParams`.
 
     Rows that share a value in `groups` (n,), such as those of one clip, are held out together when the reach
     is calibrated. It warns if the solver did not converge; `learn` returns the details instead.
     """
-    model, convergence = learn(X, y, groups, Recipe(**settings))
+    model, convergence = learn(X, y, groups, DictionaryParams(**settings))
     warn_unless_converged(convergence, RuntimeWarning)
     return model
 
@@ -47,16 +48,12 @@ def warn_unless_converged(convergence: Convergence, category: type[Warning]) -> 
 
 
 def learn(
-    X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, recipe: Recipe
+    X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, params: DictionaryParams
 ) -> tuple[Dictionary, Convergence]:
     """Return the model, whose classes are the sorted labels as text, and how the solver ended."""
-    rows, names = np.asarray(X, np.float64), np.asarray(y)
-    if rows.ndim != 2 or not rows.size or names.shape != rows.shape[:1]:
-        raise InputError(f"expected samples (n, p) and n labels, got {rows.shape} and {names.shape}")
+    rows, names = checked_samples(X, np.float64, y), np.asarray(y)
     if groups is not None and np.shape(groups) != names.shape:
         raise InputError(f"expected a group for each of the {len(rows)} samples, got {np.shape(groups)}")
-    if not -1e15 < rows.min() <= rows.max() < 1e15:
-        raise InputError("the samples hold NaN, infinity or values above 1e15; remove or rescale those rows")
     classes, labels = np.unique(names, return_inverse=True)
     if len(classes) < 2:
         raise InputError("the samples are all of one class; give at least two")
@@ -66,17 +63,17 @@ def learn(
     # The number of threads would change the rounding.
     with threadpool_limits(1, "blas"):
         p = rows.shape[1]
-        most = recipe.n_components or (_COMPONENTS if p > _WIDE else p)
+        most = params.n_components or (_COMPONENTS if p > _WIDE else p)
         basis = principal(rows.T, most)[0]
         if not basis.size:
             raise InputError("the samples are all alike but for their length; give features that differ")
         # Errors are sparse only among the features as given, so these are not rotated without need.
-        Omega, XZ, _, convergence = solve(basis.T @ rows.T if most < p else rows.T.copy(), labels, recipe)
+        Omega, XZ, _, convergence = solve(basis.T @ rows.T if most < p else rows.T.copy(), labels, params)
         gallery = XZ.T @ Omega
         prototypes, variation = _outline(rows, labels, basis)
         marks = np.arange(len(rows)) if groups is None else np.asarray(groups)
         distances = _held_out(rows, labels, _folds(labels, marks), basis)
-        reach = _reach(distances, len(np.unique(marks)), recipe.rejection)
+        reach = _reach(distances, len(np.unique(marks)), params.rejection)
         arrays: dict[str, Any] = {"centre": centre, "Omega": basis @ Omega if most < p else Omega}
     arrays |= {"gallery": gallery, "labels": labels, "prototypes": prototypes, "variation": variation}
     lift = max(_LIFT * float(np.linalg.norm(gallery) / np.sqrt(len(gallery))), 1e-12)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oddwatch.edge.frames import Doubles
 from oddwatch.edge.training.dictionary import learn, unit_rows, warn_unless_converged
-from oddwatch.edge.training.dictionary_solver import Recipe
+from oddwatch.edge.training.dictionary_solver import DictionaryParams
 
 
 class AnalysisDictionary(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,19 +41,19 @@ class AnalysisDictionary(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
 
     def __init__(
         self,
-        alpha: float = Recipe.alpha,
-        lam: float = Recipe.lam,
+        alpha: float = DictionaryParams.alpha,
+        lam: float = DictionaryParams.lam,
         *,
-        eta: float = Recipe.eta,
-        width: int | None = Recipe.width,
-        ridge: float = Recipe.ridge,
-        n_components: int | None = Recipe.n_components,
-        mu: float = Recipe.mu,
-        rho: float = Recipe.rho,
-        mu_max: float = Recipe.mu_max,
-        tol: float = Recipe.tol,
-        max_iter: int = Recipe.max_iter,
-        rejection: float = Recipe.rejection,
+        eta: float = DictionaryParams.eta,
+        width: int | None = DictionaryParams.width,
+        ridge: float = DictionaryParams.ridge,
+        n_components: int | None = DictionaryParams.n_components,
+        mu: float = DictionaryParams.mu,
+        rho: float = DictionaryParams.rho,
+        mu_max: float = DictionaryParams.mu_max,
+        tol: float = DictionaryParams.tol,
+        max_iter: int = DictionaryParams.max_iter,
+        rejection: float = DictionaryParams.rejection,
     ) -> None:
         self.alpha, self.lam, self.eta = alpha, lam, eta
         self.width, self.ridge, self.n_components = width, ridge, n_components
@@ -65,7 +65,7 @@ class AnalysisDictionary(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
         rows, names = validate_data(self, X, y, dtype=np.float64, ensure_min_features=2)
         check_classification_targets(names)
         self.classes_ = np.unique(names)
-        self.model_, convergence = learn(rows, names, groups, Recipe(**self.get_params()))
+        self.model_, convergence = learn(rows, names, groups, DictionaryParams(**self.get_params()))
         self.converged_, self.n_iter_, self.residual_ = convergence
         self._n_features_out = self.model_.Omega.shape[1]
         warn_unless_converged(convergence, ConvergenceWarning)

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 1e-10  # Of the largest eigenvalue.
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DictionaryParams:
     """How to train. `AnalysisDictionary` describes each setting."""
 
     alpha: float = 1.0
@@ -96,29 +96,29 @@ def discriminants(R: Doubles, labels: NDArray[Any], ridge: float, width: int | N
     return np.asarray(solved @ vectors[:, kept] / np.sqrt(np.maximum(values[kept], _NEGLIGIBLE)))
 
 
-def solve(X: Doubles, labels: NDArray[Any], recipe: Recipe) -> Solution:
+def solve(X: Doubles, labels: NDArray[Any], params: DictionaryParams) -> Solution:
     """Split X (m, n) into XZ + E, and find Omega."""
     U, values = principal(X)
-    s, ridge = values[:, None], recipe.ridge * float(np.square(values).mean())
+    s, ridge = values[:, None], params.ridge * float(np.square(values).mean())
     Z, Y2 = np.zeros((2, len(s), X.shape[1]))
     E, Y1 = np.zeros((2, *X.shape))
-    R, mu, iterations, residual = U.T @ X, recipe.mu, 0, np.inf
-    while iterations < recipe.max_iter and residual >= recipe.tol:
-        Omega = discriminants(R, labels, ridge, recipe.width)
+    R, mu, iterations, residual = U.T @ X, params.mu, 0, np.inf
+    while iterations < params.max_iter and residual >= params.tol:
+        Omega = discriminants(R, labels, ridge, params.width)
         J = _shrink_singular_values(Z + Y2 / mu, 1 / mu)
         target = X + Y1 / mu
         right = J + s * (U.T @ (target - E)) - Y2 / mu
-        Z = _sylvester(s * Omega, 1 + s * s, right, labels, 2 * recipe.lam / mu, recipe.eta)
+        Z = _sylvester(s * Omega, 1 + s * s, right, labels, 2 * params.lam / mu, params.eta)
         R = s * Z
         XZ = U @ R
         target -= XZ
-        E = target - np.clip(target, -recipe.alpha / mu, recipe.alpha / mu)
+        E = target - np.clip(target, -params.alpha / mu, params.alpha / mu)
         unexplained, apart = X - XZ - E, Z - J
         Y1 += mu * unexplained
         Y2 += mu * apart
-        mu, iterations = min(recipe.rho * mu, recipe.mu_max), iterations + 1
+        mu, iterations = min(params.rho * mu, params.mu_max), iterations + 1
         residual = float(max(np.vdot(unexplained, unexplained), np.vdot(apart, apart)))
-    return Solution(U @ Omega, XZ, E, Convergence(residual < recipe.tol, iterations, residual))
+    return Solution(U @ Omega, XZ, E, Convergence(residual < params.tol, iterations, residual))
 
 
 def _shrink_singular_values(M: Doubles, by: float) -> Doubles:

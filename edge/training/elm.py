@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from threadpoolctl import threadpool_limits
 
+from oddwatch.edge.arrays import checked_samples
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Doubles
 from oddwatch.edge.tracks.elm import ELM
@@ -21,7 +22,7 @@ _CHUNK = 1024
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ELMParams:
     """How to train. `WeightedELM` describes each setting."""
 
     n_nodes: int = 256
@@ -42,26 +43,22 @@ class Recipe:
 
 
 def fit_elm(X: ArrayLike, strange: ArrayLike, **settings: Any) -> ELM:
-    """Learn to tell the rows of X (n, p) marked in `strange` (n,). `settings` are the fields of `Recipe`."""
-    return learn(X, strange, Recipe(**settings))[0]
+    """Learn to tell the rows of X (n, p) marked in `strange` (n,). `settings` are those of `ELMParams`."""
+    return learn(X, strange, ELMParams(**settings))[0]
 
 
-def learn(X: ArrayLike, strange: ArrayLike, recipe: Recipe) -> tuple[ELM, Recipe]:
-    """Return the model, and the recipe with the C and the width that it was trained with."""
-    rows, flags = np.asarray(X, np.float32), np.asarray(strange, bool)
-    if rows.ndim != 2 or not rows.size or flags.shape != rows.shape[:1]:
-        raise InputError(f"expected samples (n, p) and n labels, got {rows.shape} and {flags.shape}")
-    if not -1e15 < rows.min() <= rows.max() < 1e15:
-        raise InputError("the samples hold NaN, infinity or values above 1e15; remove or rescale those rows")
+def learn(X: ArrayLike, strange: ArrayLike, params: ELMParams) -> tuple[ELM, ELMParams]:
+    """Return the model, and the params with the C and the width that it was trained with."""
+    rows, flags = checked_samples(X, np.float32, strange), np.asarray(strange, bool)
     if flags.all() or not flags.any():
         raise InputError("the samples are all of one class; give both normal and strange ones")
-    rng = np.random.default_rng(recipe.random_state)
+    rng = np.random.default_rng(params.random_state)
     # The number of threads would change the rounding.
     with threadpool_limits(1, "blas"):
-        if recipe.C is None or recipe.width is None:
-            recipe = _cross_validate(rows, flags, recipe, rng)
-        layer = _layer(rows, flags, recipe, rng)
-        return solve(layer, rows, flags, _weights(flags, recipe), recipe.C or _PLAIN_C), recipe
+        if params.C is None or params.width is None:
+            params = _cross_validate(rows, flags, params, rng)
+        layer = _layer(rows, flags, params, rng)
+        return solve(layer, rows, flags, _weights(flags, params), params.C or _PLAIN_C), params
 
 
 def hidden(layer: ELM, X: NDArray[Any], dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -98,10 +95,10 @@ def _targets(layer: ELM, strange: Flags) -> Doubles:
     return np.where(strange, 1.0, -1.0) - layer.bias
 
 
-def _weights(strange: Flags, recipe: Recipe) -> Doubles:
+def _weights(strange: Flags, params: ELMParams) -> Doubles:
     """Return the diagonal of W. It adds up to 2 either way, so that C means the same."""
     sizes = np.where(strange, strange.sum(), (~strange).sum())
-    return 1 / sizes if recipe.weighted else np.full(len(strange), 2 / len(strange))
+    return 1 / sizes if params.weighted else np.full(len(strange), 2 / len(strange))
 
 
 def _moments(
@@ -121,14 +118,14 @@ def _moments(
     return gram, moment
 
 
-def _layer(X: NDArray[Any], strange: Flags, recipe: Recipe, rng: np.random.Generator) -> ELM:
+def _layer(X: NDArray[Any], strange: Flags, params: ELMParams, rng: np.random.Generator) -> ELM:
     """Draw the hidden layer. Its beta is 0."""
-    count, p = recipe.n_nodes, X.shape[1]
+    count, p = params.n_nodes, X.shape[1]
     sample = pick(X, 4 * _TRIAL_ROWS, rng).astype(np.float64)
     centre, spread = sample.mean(axis=0), sample.std(axis=0)
-    scale = 1 / (np.where(spread > 1e-20, spread, 1) * np.sqrt(p) * (recipe.width or _PLAIN_WIDTH))
+    scale = 1 / (np.where(spread > 1e-20, spread, 1) * np.sqrt(p) * (params.width or _PLAIN_WIDTH))
     arrays: dict[str, Any] = {"centre": centre, "scale": scale}
-    if recipe.activation == "sigmoid":
+    if params.activation == "sigmoid":
         arrays |= {"nodes": rng.normal(0, 2, (count, p)), "offsets": rng.normal(0, 1, count)}
         return ELM(**arrays, beta=np.zeros(count, np.float32))
     rare = pick(np.flatnonzero(strange), count // 4, rng)
@@ -137,27 +134,29 @@ def _layer(X: NDArray[Any], strange: Flags, recipe: Recipe, rng: np.random.Gener
     return ELM(**arrays, nodes=nodes, beta=np.zeros(len(nodes), np.float32), bias=1.0, usual=len(usual))
 
 
-def _cross_validate(X: NDArray[Any], strange: Flags, recipe: Recipe, rng: np.random.Generator) -> Recipe:
+def _cross_validate(
+    X: NDArray[Any], strange: Flags, params: ELMParams, rng: np.random.Generator
+) -> ELMParams:
     """Fill in whichever of C and the width is unset with the choice that errs least on held-out rows."""
     classes = [pick(np.flatnonzero(strange == flag), _TRIAL_ROWS, rng) for flag in (False, True)]
     folds = min(_FOLDS, *map(len, classes))
     if folds < 2:
-        return replace(recipe, C=recipe.C or _PLAIN_C, width=recipe.width or _PLAIN_WIDTH)
+        return replace(params, C=params.C or _PLAIN_C, width=params.width or _PLAIN_WIDTH)
     # Each row of a trial stands for its share of its class.
-    weights = _weights(strange, recipe) * np.where(
+    weights = _weights(strange, params) * np.where(
         strange, strange.sum() / len(classes[1]), (~strange).sum() / len(classes[0])
     )
     chosen = np.concatenate(classes)
     X, strange, weights = X[chosen], strange[chosen], weights[chosen]
-    Cs = C_CHOICES if recipe.C is None else np.array([recipe.C])
-    widths = WIDTH_CHOICES if recipe.width is None else (recipe.width,)
+    Cs = C_CHOICES if params.C is None else np.array([params.C])
+    widths = WIDTH_CHOICES if params.width is None else (params.width,)
     losses, freedoms = np.zeros((2, len(widths), len(Cs)))
     for fold in range(folds):
         held = np.arange(len(X)) % folds == fold
         seed = rng.integers(2**32)
         for loss, freedom, width in zip(losses, freedoms, widths, strict=True):
             layer = _layer(
-                X[~held], strange[~held], replace(recipe, width=width), np.random.default_rng(seed)
+                X[~held], strange[~held], replace(params, width=width), np.random.default_rng(seed)
             )
             gram, moment = _moments(
                 layer, X[~held], strange[~held], weights[~held] * folds / (folds - 1), Cs[-1]
@@ -169,9 +168,9 @@ def _cross_validate(X: NDArray[Any], strange: Flags, recipe: Recipe, rng: np.ran
             margins = (hidden(layer, X[held]) @ betas + layer.bias) * np.where(strange[held], 1, -1)[:, None]
             # A bounded squared error, since with few strays a count of errors is full of ties.
             loss += weights[held] @ np.square(np.clip(1 - margins, 0, 2))
-    if recipe.activation == "sigmoid":
+    if params.activation == "sigmoid":
         # A few strays make the trials noisy, so the simpler of two close fits wins. Gaussian nodes are
         # exempt: they need their degrees of freedom to outline the normal class.
         losses *= 1 + 0.5 * freedoms / min(map(len, classes))
     best_width, best_C = np.unravel_index(losses.argmin(), losses.shape)
-    return replace(recipe, C=float(Cs[best_C]), width=widths[best_width])
+    return replace(params, C=float(Cs[best_C]), width=widths[best_width])

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Doubles
-from oddwatch.edge.training.elm import Recipe, learn
+from oddwatch.edge.training.elm import ELMParams, learn
 
 
 class WeightedELM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -37,13 +37,13 @@ class WeightedELM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        n_nodes: int = Recipe.n_nodes,
-        activation: str = Recipe.activation,
+        n_nodes: int = ELMParams.n_nodes,
+        activation: str = ELMParams.activation,
         *,
-        C: float | None = Recipe.C,
-        width: float | None = Recipe.width,
-        weighted: bool = Recipe.weighted,
-        random_state: int | None = Recipe.random_state,
+        C: float | None = ELMParams.C,
+        width: float | None = ELMParams.width,
+        weighted: bool = ELMParams.weighted,
+        random_state: int | None = ELMParams.random_state,
     ) -> None:
         self.n_nodes, self.activation = n_nodes, activation
         self.C, self.width, self.weighted = C, width, weighted
@@ -62,8 +62,8 @@ class WeightedELM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(sizes) > 2:
             raise InputError(f"Only binary classification is supported. Got {len(sizes)} classes")
         self.rare_class_ = self.classes_[-1 if sizes[-1] <= sizes[0] else 0]
-        self.model_, recipe = learn(rows, labels == self.rare_class_, Recipe(**self.get_params()))
-        self.C_, self.width_ = recipe.C, recipe.width
+        self.model_, params = learn(rows, labels == self.rare_class_, ELMParams(**self.get_params()))
+        self.C_, self.width_ = params.C, params.width
         return self
 
     def decision_function(self, X: ArrayLike) -> Doubles:

@@ -10,7 +10,7 @@ FOLDS = 3
 _SHORTEST_S, _LONGEST_S = 4.0, 7200.0
 
 
-class Part(NamedTuple):
+class FoldedClip(NamedTuple):
     """A clip, with its place among those of one training run."""
 
     clip: Clip

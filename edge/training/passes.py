@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from oddwatch.edge.areas import watched_cells
+from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes, Clip, Floats
 from oddwatch.edge.landmarks import Landmarks, contrast, edge_map
-from oddwatch.edge.training.folds import FOLDS, Part
-from oddwatch.edge.training.survey import Survey, survey_part
-from oddwatch.edge.view import View
+from oddwatch.edge.pipeline import Pipeline
+from oddwatch.edge.text import listed
+from oddwatch.edge.training.folds import FOLDS, FoldedClip
+from oddwatch.edge.training.scores import ScoreRecorder, Scores
+from oddwatch.edge.training.summary import Summariser, Summary
+from oddwatch.edge.view import FASTEST_HZ, View
 
 Outcome = TypeVar("Outcome")
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -41,52 +45,94 @@ class Passes(NamedTuple):
                 self.progress(stage, done, len(items))
             yield outcome
 
-    def survey(
+    def summarise(
         self, view_of: Callable[[Clip], View], clips: Sequence[Clip], edges: Floats | None = None
-    ) -> "Surveyed":
-        """Survey the clips that show the view with these `edges`, or else the one that most of them show.
+    ) -> "Summarised":
+        """Sum up the clips that show the view with these `edges`, or else the one that most of them show.
 
         `view_of` gives the working picture for the first clip that is kept.
         """
         view = view_of(clips[0])
-        parts = [Part(clip, number, len(clips)) for number, clip in enumerate(clips)]
-        folds = [Survey(view) for _ in range(FOLDS)]
+        folds = [Summary(view) for _ in range(FOLDS)]
         # A sample of all the footage goes first and settles the view, so later looks need not be kept.
-        stride = math.ceil(len(parts) / _KEPT_LOOKS)
-        order = sorted(parts, key=lambda part: part.number % stride)
+        stride = math.ceil(len(clips) / _KEPT_LOOKS)
+        order = sorted(_folded(clips), key=lambda clip: clip.number % stride)
 
         def looks() -> Iterator[Look]:
-            for surveys, part in zip(
-                self.each("Watching", partial(survey_part, view), order), order, strict=True
-            ):
-                for fold, survey in surveys.items():
-                    folds[fold].merge(survey)
-                pictures = [each for survey in surveys.values() for each in survey.settled.items()[:5]]
-                pictures += [survey.glimpse for survey in surveys.values() if survey.glimpse is not None]
-                if pictures:
-                    yield part.number, np.median(pictures, axis=0).astype(np.uint8)
+            outcomes = self.each("Watching", partial(summarise_clip, view), order)
+            for clip, (summaries, picture) in zip(order, outcomes, strict=True):
+                for fold, summary in summaries.items():
+                    folds[fold].merge(summary)
+                if picture is not None:
+                    yield clip.number, picture
 
         strangers = _other_views(view, looks(), edges)
         if not strangers:
-            return Surveyed(parts, folds, [])
-        names = ", ".join(clips[number].name for number in strangers[:5])
-        names += f" and {len(strangers) - 5} more" if len(strangers) > 5 else ""
+            return Summarised(clips, folds, [])
+        names = listed([clips[number].name for number in strangers])
         if 2 * len(strangers) >= len(clips):
             raise InputError(
                 f"another view is shown by {names}; a model is for one camera that has not moved"
             )
-        rest = self.survey(
-            view_of, [clip for number, clip in enumerate(clips) if number not in strangers], edges
-        )
+        kept = [clip for number, clip in enumerate(clips) if number not in strangers]
+        rest = self.summarise(view_of, kept, edges)
         return rest._replace(notes=[f"Left out for showing another view: {names}.", *rest.notes])
 
+    def score(
+        self, stage: str, clips: Sequence[Clip], judges: Sequence[Bundle | None], final: Bundle | None = None
+    ) -> Scores:
+        """Score each fold of the clips with the bundle at its place in `judges`, and with the `final` one."""
+        return reduce(Scores.joined, self.each(stage, partial(_score_clip, judges, final), _folded(clips)))
 
-class Surveyed(NamedTuple):
-    """The clips that were used, each fold's survey, and what the owner should know."""
 
-    parts: list[Part]
-    folds: list[Survey]
+class Summarised(NamedTuple):
+    """The clips that were used, each fold's summary, and what the owner should know."""
+
+    clips: Sequence[Clip]
+    folds: list[Summary]
     notes: list[str]
+
+
+def choose_view(clip: Clip) -> View:
+    """Return the working size and rate for footage that starts like this clip."""
+    sizes, times = zip(
+        *((frame.luma.shape, frame.time_s) for frame in islice(clip.frames(), 30)), strict=True
+    )
+    interval_s = float(np.median(np.diff(times))) if len(times) > 1 else 0
+    height, width = sizes[0]
+    return View.for_source(width, height, 1 / interval_s if interval_s > 0 else FASTEST_HZ)
+
+
+def _folded(clips: Sequence[Clip]) -> list[FoldedClip]:
+    return [FoldedClip(clip, number, len(clips)) for number, clip in enumerate(clips)]
+
+
+def summarise_clip(view: View, clip: FoldedClip) -> tuple[dict[int, Summary], Bytes | None]:
+    """Return a summary of each fold in one clip, and the clip's typical picture if it has any."""
+    pipeline, summaries, fold = Pipeline(Bundle(view)), dict[int, Summary](), None
+    summariser = Summariser(pipeline, seed=clip.number)
+    for fold, frames in clip.stretches():
+        summary = summariser.play(frames)
+        if summaries.setdefault(fold, summary) is not summary:
+            summaries[fold].merge(summary)
+    if fold is None:
+        return {}, None
+    summaries[fold].merge(summariser.play((), last=True))
+    pictures = [picture for each in summaries.values() for picture in each.pictures.settled.items()[:5]]
+    return summaries, np.median(pictures or [pipeline.scene.small_picture], axis=0).astype(np.uint8)
+
+
+def _score_clip(judges: Sequence[Bundle | None], final: Bundle | None, clip: FoldedClip) -> Scores:
+    scores = Scores()
+    for fold, frames in clip.stretches():
+        if judge := judges[fold]:
+            pipeline = Pipeline(judge)
+            recorder = ScoreRecorder(pipeline, final, clip.number)
+            for frame in frames:
+                if pipeline.step(*frame).analysed:
+                    recorder.record(frame.time_s)
+            scores = scores.joined(recorder.scores())
+    return scores
 
 
 def _other_views(view: View, looks: Iterator[Look], edges: Floats | None) -> list[int]:

@@ -1,5 +1,6 @@
 """Learning what tracks are normal, with few labelled strays or none."""
 
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,12 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Doubles
+from oddwatch.edge.text import DAY_S
 from oddwatch.edge.tracks.elm import ELM
 from oddwatch.edge.tracks.isomap import squared_distances
 from oddwatch.edge.tracks.model import Scaling, TrackModel
-from oddwatch.edge.tracks.paths import FEWEST_POINTS, LEAST_SHARE, Pieces, Tracks, describe, places
-from oddwatch.edge.training.calibration import DAY_S, KEPT_PEAKS, set_alarm
+from oddwatch.edge.tracks.paths import FEWEST_POINTS, LEAST_SHARE, Stretches, Tracks, describe, places
+from oddwatch.edge.training.calibration import set_alarm
 from oddwatch.edge.training.elm import Flags, pick, solve
+from oddwatch.edge.training.scores import KEPT_PEAKS
 from oddwatch.edge.training.tracks_negatives import synthesise
 from oddwatch.kernels.paths import FEATURES, POINTS, Indices
 
@@ -25,7 +28,7 @@ _NEIGHBOURS, _ODD_SHARE = 5, 0.03
 _WIDTH, _C = 2.0, 1000.0
 
 
-class _Plan(NamedTuple):
+class _Design(NamedTuple):
     """How much each aspect of a path counts, and how large a fit is."""
 
     place: float
@@ -38,8 +41,8 @@ class _Plan(NamedTuple):
     rows: int
 
 
-_WHOLE = _Plan(place=1.0, travel=1.0, shape=2.0, duration=0.1, nodes=512, rows=3000)
-_WINDOWS = _Plan(place=0.1, travel=0.3, shape=1.0, duration=0.0, nodes=320, rows=1200)
+_WHOLE = _Design(place=1.0, travel=1.0, shape=2.0, duration=0.1, nodes=512, rows=3000)
+_WINDOWS = _Design(place=0.1, travel=0.3, shape=1.0, duration=0.0, nodes=320, rows=1200)
 
 
 def fit_tracks(
@@ -66,11 +69,11 @@ def fit_tracks(
         raise InputError(f"false_alarm_share must lie between 0 and 1, got {false_alarm_share!r}")
     if window_s is not None and not 0 < window_s < np.inf:
         raise InputError(f"window_s must be above 0, got {window_s!r}")
-    pieces = describe(tracks, window_s, sliding=True)
-    if not np.abs(pieces.X).max(initial=0) < 1e15:
+    stretches = describe(tracks, window_s, sliding=True)
+    if not np.abs(stretches.X).max(initial=0) < 1e15:
         raise InputError("the tracks hold values above 1e15; remove or rescale those rows")
-    normal = ~strange[pieces.owners]
-    usable = np.unique(pieces.owners[normal])
+    normal = ~strange[stretches.owners]
+    usable = np.unique(stretches.owners[normal])
     if len(usable) < FEWEST_TRACKS:
         lasting = f" and last over {LEAST_SHARE * window_s:g} s" if window_s else ""
         raise InputError(
@@ -83,26 +86,28 @@ def fit_tracks(
     peaks = np.zeros(tracks.size, np.float32)
     # The matrices are too small to gain from threads, whose number would also change the rounding.
     with threadpool_limits(1, "blas"):
-        final = _fit(pieces, strange, window_s, isomap, rng)
+        final = _fit(stretches, strange, window_s, isomap, rng)
         for fold in range(_FOLDS):
-            held = folds[pieces.owners] == fold
-            model = _fit(Pieces(pieces.X[~held], pieces.owners[~held]), strange, window_s, isomap, rng)
+            held = folds[stretches.owners] == fold
+            model = _fit(
+                Stretches(stretches.X[~held], stretches.owners[~held]), strange, window_s, isomap, rng
+            )
             # Each fit has its own unit of distance.
             unit = final.elm.scale[0] / model.elm.scale[0]
-            np.maximum.at(peaks, pieces.owners[held], unit * model.raw(pieces.X[held]))
+            np.maximum.at(peaks, stretches.owners[held], unit * model.raw(stretches.X[held]))
     # The tracks stand in for a day of footage.
     alarm = set_alarm(np.sort(peaks[usable])[::-1], DAY_S, false_alarm_share * len(usable), final.least_level)
     return replace(final, alarm=replace(alarm, peaks=alarm.peaks[:KEPT_PEAKS], seconds=0.0))
 
 
 def _fit(
-    pieces: Pieces, strange: Flags, window_s: float | None, isomap: bool, rng: np.random.Generator
+    stretches: Stretches, strange: Flags, window_s: float | None, isomap: bool, rng: np.random.Generator
 ) -> TrackModel:
-    plan = _WINDOWS if window_s else _WHOLE
-    labelled = strange[pieces.owners]
-    chosen = pick(np.flatnonzero(~labelled), plan.rows, rng)
-    X, owners = pieces.X[chosen], pieces.owners[chosen]
-    scaling = _scaling(X, plan)
+    design = _WINDOWS if window_s else _WHOLE
+    labelled = strange[stretches.owners]
+    chosen = pick(np.flatnonzero(~labelled), design.rows, rng)
+    X, owners = stretches.X[chosen], stretches.owners[chosen]
+    scaling = _scaling(X, design)
     # Real tracks are never all normal. Those far from every other track are not learned.
     gaps = squared_distances(scaling.apply(X), scaling.apply(X[:1000]))
     gaps[owners[:, None] == owners[:1000]] = np.inf
@@ -119,21 +124,21 @@ def _fit(
         embedding = fit_isomap(scaling.apply(X))
     normal, made, strays = (
         embedding.embed(scaling.apply(rows)) if embedding else scaling.apply(rows)
-        for rows in (X, made, pieces.X[labelled])
+        for rows in (X, made, stretches.X[labelled])
     )
     return TrackModel(
-        _machine(normal, made, strays, pieces.owners[labelled], plan, rng), scaling, embedding, window_s
+        _machine(normal, made, strays, stretches.owners[labelled], design, rng), scaling, embedding, window_s
     )
 
 
-def _scaling(X: Doubles, plan: _Plan) -> Scaling:
+def _scaling(X: Doubles, design: _Design) -> Scaling:
     """Weigh place, travel and shape apart. Distances stay in the tracks' own units."""
     ramp = np.linspace(-1, 1, POINTS)
     place, travel = np.full((POINTS, POINTS), 1 / POINTS), np.outer(ramp, ramp) / (ramp @ ramp)
-    axis = plan.place * place + plan.travel * travel + plan.shape * (np.eye(POINTS) - place - travel)
+    axis = design.place * place + design.travel * travel + design.shape * (np.eye(POINTS) - place - travel)
     mixing = np.zeros((FEATURES, FEATURES))
     mixing[:-1, :-1] = np.kron(np.eye(2), axis / np.sqrt(POINTS))
-    mixing[-1, -1] = plan.duration * places(X).std()
+    mixing[-1, -1] = design.duration * places(X).std()
     return Scaling(X.mean(axis=0), mixing)
 
 
@@ -148,17 +153,22 @@ def _paused(X: Doubles, rng: np.random.Generator) -> Doubles:
 
 
 def _machine(
-    normal: Doubles, made: Doubles, strays: Doubles, owners: Indices, plan: _Plan, rng: np.random.Generator
+    normal: Doubles,
+    made: Doubles,
+    strays: Doubles,
+    owners: Indices,
+    design: _Design,
+    rng: np.random.Generator,
 ) -> ELM:
     """Fit Gaussian nodes on the normal rows, against made strays and labelled ones."""
-    usual = _centres(normal, min(plan.nodes, len(normal) // 2))
+    usual = _centres(normal, min(design.nodes, len(normal) // 2))
     near = float(np.quantile(_gaps(normal, usual), 0.95))
     near = max(near, 0.01 * np.sqrt(np.square(normal).sum(axis=1).mean()), 1e-12)
     made = made[_gaps(made, usual) > 1.5 * near]
     # Only the strangest window of a labelled track is known to be strange.
     order = np.argsort(-_gaps(strays, usual), kind="stable")
-    strays = pick(strays[order[np.unique(owners[order], return_index=True)[1]]], plan.rows, rng)
-    nodes = np.concatenate([usual, strays[: plan.nodes // 4]])
+    strays = pick(strays[order[np.unique(owners[order], return_index=True)[1]]], design.rows, rng)
+    nodes = np.concatenate([usual, strays[: design.nodes // 4]])
     p, scale = nodes.shape[1], 1 / (_WIDTH * near)
     arrays = np.zeros(p), np.full(p, scale), nodes * scale, np.zeros(len(nodes))
     centre, scales, placed, beta = (array.astype(np.float32) for array in arrays)
@@ -172,15 +182,15 @@ def _machine(
 
 def _centres(rows: Doubles, count: int) -> Doubles:
     """Return at most `count` means of neighbouring rows, by a few rounds of k-means. Rows are shuffled."""
-    centres = rows[:count]
-    for _ in range(3):
-        _, groups, sizes = np.unique(
-            squared_distances(rows, centres).argmin(axis=1), return_inverse=True, return_counts=True
-        )
-        centres = (
-            np.add.reduceat(rows[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes)
-            / sizes[:, None]
-        )
+    # It takes longer to import than most cameras take to fit, and many have no tracks.
+    from sklearn.cluster import k_means
+
+    starts = rows[np.sort(np.unique(rows[:count], axis=0, return_index=True)[1])]
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore"),
+    ):  # Equal tracks leave a cluster empty.
+        centres: Doubles = k_means(rows, len(starts), init=starts, n_init=1, max_iter=3)[0]
     return centres
 
 

@@ -1,19 +1,19 @@
 """The page that shows what `train` learned."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from oddwatch.edge.alarms import Alarm, Region
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.frames import Doubles
+from oddwatch.edge.frames import Doubles, Region
+from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.motion.model import Habits
-from oddwatch.edge.results import Kind
+from oddwatch.edge.text import DAY_S
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.tracks.paths import places
-from oddwatch.edge.training.calibration import DAY_S, set_alarm
+from oddwatch.edge.training.calibration import set_alarm
 from oddwatch.export.report.charts import Axis, Chart, heat_png, png, polyline
 from oddwatch.export.report.page import render
 from oddwatch.kernels.blocks import DIRECTIONS
@@ -27,12 +27,12 @@ _RARE = 0.02
 """Places with less than this share of the busiest ones' movement are left clear."""
 
 
-class Sight(NamedTuple):
+class OddityCard(NamedTuple):
     """A strange moment in the training footage."""
 
     clip: str
     time_s: float
-    kind: Kind
+    kind: str
     score: float
     reason: str
     box: Region
@@ -51,23 +51,16 @@ class _Rates(NamedTuple):
     events: int
 
 
-def alarms(bundle: Bundle) -> Mapping[Kind, Alarm]:
-    """The threshold of each kind that has one."""
-    kinds: tuple[Kind, ...] = "motion", "change", "trajectory"
-    parts = zip(kinds, (bundle.motion, bundle.change, bundle.tracks), strict=True)
-    return {kind: part.alarm for kind, part in parts if part and part.alarm}
-
-
 def training_page(
     name: str,
     bundle: Bundle,
     notes: Sequence[str],
     backdrop: bytes | None,
-    sights: Sequence[Sight],
+    oddities: Sequence[OddityCard],
     *,
     extended: bool = False,
 ) -> bytes:
-    """Describe a camera's bundle. If it was `extended`, the sights are those of the added footage."""
+    """Describe a camera's bundle. If it was `extended`, the oddities are those of the added footage."""
     view, habits = bundle.view, bundle.motion and bundle.motion.habits
     if not (view and habits):
         raise ValueError("only a bundle that was trained on video has a training report")
@@ -76,7 +69,7 @@ def training_page(
     ways[ignored] = 0
     activity = ways.sum(axis=2)
     busiest = float(np.quantile(activity[activity > 0], 0.98)) if activity.any() else 1.0
-    thresholds, per_day = alarms(bundle), bundle.false_alarms_per_day
+    thresholds, per_day = bundle.alarms(), bundle.false_alarms_per_day
     head = max(view.width, view.height) / 110
     return render(
         "training.html",
@@ -97,7 +90,7 @@ def training_page(
             for kind, alarm in thresholds.items()
             if per_day and alarm.seconds
         },
-        sights=sights,
+        oddities=oddities,
         extended=extended,
     )
 

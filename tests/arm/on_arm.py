@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from oddwatch.edge.pipeline import warm_up
+from oddwatch.edge.warm_up import warm_up
 from oddwatch.export import load
 from oddwatch.export.backends import choose_backend
 from oddwatch.kernels import combinations, dictionary, elm, flow

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
 from oddwatch.edge.training.dictionary import fit_dictionary, unit_rows
-from oddwatch.edge.training.dictionary_solver import Recipe, solve
+from oddwatch.edge.training.dictionary_solver import DictionaryParams, solve
 from tests.benchmarks.runtime import open_graph
 from tests.benchmarks.timing import Row, best_times, ratio_row
 from tests.data import DATA
@@ -80,7 +80,7 @@ def fitting():
     growth = large_s / small_s
     yield Row("Time for 4 times the samples, from 2,500", "about 4x", f"{growth:.1f}x", growth <= 5)
     X, y = unit_rows(X[:1000]).T, y[:1000]
-    (ours,) = best_times(partial(solve, X, y, Recipe(max_iter=_TWIN_ITERATIONS)), rounds=3)
+    (ours,) = best_times(partial(solve, X, y, DictionaryParams(max_iter=_TWIN_ITERATIONS)), rounds=3)
     theirs = timeit(partial(twin.solve, X, y, max_iter=_TWIN_ITERATIONS), number=1)
     yield ratio_row(f"{_TWIN_ITERATIONS} iterations on 1,000 samples, against the twin", ours, theirs, 10)
 

@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 
 from oddwatch.edge.training import AnalysisDictionary
 from oddwatch.edge.training.dictionary import unit_rows
-from oddwatch.edge.training.dictionary_solver import Recipe, discriminants
+from oddwatch.edge.training.dictionary_solver import DictionaryParams, discriminants
 from tests.benchmarks.dictionary import faces
 from tests.benchmarks.timing import Row
 from tests.data import DATA
@@ -18,7 +18,7 @@ from tests.data import DATA
 def first_step_alone(train, test):
     X, unseen = unit_rows(train[0]), unit_rows(test[0])
     X, unseen = X - X.mean(axis=0), unseen - X.mean(axis=0)
-    ridge = Recipe.ridge * np.square(X).sum() / X.shape[1]
+    ridge = DictionaryParams.ridge * np.square(X).sum() / X.shape[1]
     Omega = discriminants(X.T, np.unique(train[1], return_inverse=True)[1], ridge, None)
     return KNeighborsClassifier(1, metric="cosine").fit(X @ Omega, train[1]).score(unseen @ Omega, test[1])
 

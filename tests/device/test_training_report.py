@@ -11,10 +11,10 @@ from oddwatch.device.demo.scenes import ordinary_clips
 from oddwatch.device.demo.street import EAST_Y, WEST_Y, cyclist, westward
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import VideoClip
-from oddwatch.edge.alarms import Finding
-from oddwatch.edge.training.calibration import KEPT_MOMENTS, Moment, Replay
-from oddwatch.edge.training.camera import Trained
+from oddwatch.edge.kinds import Finding
+from oddwatch.edge.training.fitting import Trained
 from oddwatch.edge.training.passes import Passes
+from oddwatch.edge.training.scores import KEPT_ODDITIES, Oddity, Scores
 from oddwatch.export import load
 from tests.browser import PHONE, chromium, opened
 from tests.staging import usual
@@ -47,7 +47,7 @@ def page(folder):
 
 def test_the_page_is_self_contained_and_fits_a_phone(page):
     images = page.evaluate("[...document.images].map(i => i.src.startsWith('data:') && i.naturalWidth > 0)")
-    assert len(images) > KEPT_MOMENTS and all(images)
+    assert len(images) > KEPT_ODDITIES and all(images)
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE
     assert "10%" in page.inner_text(".figures") and page.is_visible("#ignored .heat")
     assert "Learned from" in page.inner_text("#notes")
@@ -56,7 +56,7 @@ def test_the_page_is_self_contained_and_fits_a_phone(page):
 
 def test_the_cyclist_is_the_strangest_moment_and_its_name_stays_text(page):
     cards = page.locator("#moments .card")
-    assert cards.count() == KEPT_MOMENTS
+    assert cards.count() == KEPT_ODDITIES
     assert re.search(rf"faster than usual.*{re.escape(NAME)} at 0:0[4-9]", cards.first.inner_text(), re.S)
     box = cards.first.locator(".box").evaluate("box => [box.y.baseVal.value, box.height.baseVal.value]")
     assert abs(box[0] + box[1] / 2 - WEST_Y) < 25
@@ -99,13 +99,13 @@ def test_a_report_that_fails_leaves_the_model(oddwatch, folder, street_model, tm
 def test_long_footage_keeps_few_moments_and_a_deleted_clip_costs_only_its_picture(
     street_bundle, tmp_path, caplog
 ):
-    replay, finding = Replay(0.0, {}, {}), Finding((0, 0, 8, 8), "odd")
+    scores, finding = Scores(0.0, {}, {}), Finding((0, 0, 8, 8), "odd")
     for hour in range(100):
-        moments = [Moment(hour + second / 100, "motion", 0, second, finding) for second in range(100)]
-        replay = replay.joined(Replay(3600, {}, {}, moments))
-    assert [moment.time_s for moment in replay.moments] == list(range(99, 99 - KEPT_MOMENTS, -1))
+        moments = [Oddity(hour + second / 100, "motion", 0, second, finding) for second in range(100)]
+        scores = scores.joined(Scores(3600, {}, {}, moments))
+    assert [moment.time_s for moment in scores.oddities] == list(range(99, 99 - KEPT_ODDITIES, -1))
     clips = [VideoClip("gone.mp4", tmp_path / "gone.mp4")]
     with caplog.at_level(logging.WARNING):
-        trained = Trained(street_bundle, (), clips, replay.moments)
-        text = gathering.training_report("a.npz", trained, clips, Passes(map, None)).decode()
-    assert text.count("could not be read again") == KEPT_MOMENTS and "gone.mp4" in caplog.text
+        trained = Trained(street_bundle, (), clips, scores.oddities)
+        text = gathering.training_report("a.npz", trained, Passes(map, None)).decode()
+    assert text.count("could not be read again") == KEPT_ODDITIES and "gone.mp4" in caplog.text

@@ -9,7 +9,7 @@ from oddwatch.device.demo.street import EAST_Y, cyclist, eastward
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.pipeline import warm_up
+from oddwatch.edge.warm_up import warm_up
 from tests.staging import incidents, play, reports, usual
 
 RIDER = cyclist(eastward(), start_s=3)

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.pipeline import warm_up
+from oddwatch.edge.warm_up import warm_up
 from oddwatch.export import limits, load, onnx_file, save
 from oddwatch.export.runtime import OnnxRuntime
 from tests.export import format_1

@@ -48,17 +48,17 @@ def test_ticks(seed):
     changes = np.random.default_rng(seed).integers(0, 250, (30, 5, 16), np.uint16)
     streak, counts = np.zeros((5, 13), np.uint8), np.zeros((2, 5, 13), np.int32)
     for change in changes:
-        steadying.count_ticks(change, streak, counts)
+        steadying.count_ticks(change, streak, *counts)
     np.testing.assert_array_equal(counts, twin.ticks(changes[..., :13] > 144))
 
 
 def test_the_settled_picture_is_the_median(seed):
-    glances, out = (
+    latest, out = (
         np.random.default_rng(seed).integers(0, 256, (5, 9, 64), np.uint8),
         np.zeros((9, 64), np.uint8),
     )
-    appearance.settle(glances, out)
-    np.testing.assert_array_equal(out, np.median(glances, axis=0))
+    appearance.settle(latest, out)
+    np.testing.assert_array_equal(out, np.median(latest, axis=0))
 
 
 def test_tiles_are_described_compared_and_remembered(seed):
@@ -69,7 +69,7 @@ def test_tiles_are_described_compared_and_remembered(seed):
     )
     background, brightness = twin.describe_tiles(earlier)
     memory = np.dstack([rng.random((9, 14)) ** 3, brightness, *rng.choice([0, 5, 400], (2, 9, 14))])
-    parts = background * 0, brightness, background, memory[..., :3], memory
+    parts = background * 0, brightness, background, *np.zeros((3, 9, 14)), *np.moveaxis(memory, 2, 0)
     tiles = appearance.Tiles(*(np.array(part, np.float32, order="C") for part in parts))
     appearance.describe_tiles(picture, np.zeros(picture.shape, np.float32), tiles.looks, tiles.brightness)
     looks, now_brightness = twin.describe_tiles(picture)
@@ -81,10 +81,12 @@ def test_tiles_are_described_compared_and_remembered(seed):
     telling, errors = rng.random((9, 14), np.float32), twin.errors(patterns, looks)
     mean, _ = appearance.compare_tiles(patterns, telling, tiles)
     measures = np.dstack([1 - (looks * background).sum(axis=2) ** 2, errors, now_brightness - brightness])
-    np.testing.assert_allclose(tiles.measures, measures, atol=3e-3)
+    measured = np.dstack([tiles.difference, tiles.error, tiles.gain])
+    np.testing.assert_allclose(measured, measures, atol=3e-3)
     assert mean == pytest.approx(np.average(errors, weights=telling), abs=3e-3)
 
-    strange, expected = np.zeros((9, 14), np.float32), twin.dwell(looks, background, tiles.measures, memory)
+    strange, expected = np.zeros((9, 14), np.float32), twin.dwell(looks, background, measured, memory)
     appearance.dwell(tiles, 1.0, strange, np.zeros((9, 14, 3), np.float32))
-    for found, wanted in zip((strange, tiles.background, tiles.memory), expected, strict=True):
+    remembered = np.dstack([tiles.usual_error, tiles.usual_brightness, tiles.stay_s, tiles.steady_s])
+    for found, wanted in zip((strange, tiles.background, remembered), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-4)

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from oddwatch.edge.actions.recorder import Recorder
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.view import View
 from oddwatch.kernels import actors, gestures
@@ -13,9 +12,8 @@ def recorded(density, seed):
     cells = np.argwhere(rng.random(scene.view.cells) < density)
     scene.moving, scene.time_s, scene.interval_s = len(cells), 1.0, 0.1
     scene.flow.cells[: len(cells)], scene.flow.shift[:] = cells, rng.normal(size=scene.flow.shift.shape)
-    recorder = Recorder(scene)
-    recorder.step()
-    record = recorder.record
+    record = scene.use_history().record
+    scene.follow()
     return scene, cells, record.patches[0, : record.counts[0]], record.points[0]
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from oddwatch.edge.text import DAY_S
 from oddwatch.edge.training.budget import within_budget
-from oddwatch.edge.training.calibration import DAY_S, set_alarm
+from oddwatch.edge.training.calibration import set_alarm
 
 
 def drawn_peaks(seed):

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from oddwatch.edge.training.calibration import DAY_S, Peaks, set_alarm
+from oddwatch.edge.text import DAY_S
+from oddwatch.edge.training.calibration import set_alarm
+from oddwatch.edge.training.scores import PeakFinder
 
 PEAK_EVERY_S = 60
 
@@ -51,7 +53,7 @@ def test_quiet_peaks_at_the_edges_of_clips_do_not_widen_the_tail():
 
 
 def test_a_short_lull_does_not_split_an_incident():
-    peaks = Peaks()
+    peaks = PeakFinder()
     for number, score in enumerate([1, 5, 0, 4, 0, 0, 0, 0, 2, 0]):
         peaks.add(score, number)
     assert peaks.finish().tolist() == [5, 2]

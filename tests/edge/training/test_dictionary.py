@@ -14,7 +14,7 @@ from oddwatch.edge.errors import InputError
 from oddwatch.edge.flatten import flatten, rebuild
 from oddwatch.edge.training import AnalysisDictionary
 from oddwatch.edge.training.dictionary import fit_dictionary, unit_rows
-from oddwatch.edge.training.dictionary_solver import Recipe, solve
+from oddwatch.edge.training.dictionary_solver import DictionaryParams, solve
 from tests.reference import dictionary as twin
 
 
@@ -32,7 +32,7 @@ def test_scikit_learn_contract():
 def test_solver_matches_the_literal_twin(n, p, classes, settings):
     X, y = samples(n, p, classes)
     X = unit_rows(X).T
-    ours, (Omega, Z, E, iterations) = solve(X, y, Recipe(**settings)), twin.solve(X, y, **settings)
+    ours, (Omega, Z, E, iterations) = solve(X, y, DictionaryParams(**settings)), twin.solve(X, y, **settings)
     assert ours.convergence[:2] == (True, iterations)
     np.testing.assert_allclose(ours.XZ, X @ Z, atol=1e-6)
     np.testing.assert_allclose(ours.E, E, atol=1e-6)
@@ -70,7 +70,9 @@ def test_the_error_term_takes_up_spikes():
     X, y = samples(120, 40, 3, noise=0.01)
     X, rng = unit_rows(X).T, np.random.default_rng(1)
     spikes = rng.choice([0, -0.5, 0.5], X.shape, p=[0.96, 0.02, 0.02])
-    assert np.linalg.norm(solve(X + spikes, y, Recipe(alpha=0.03)).E - spikes) < 0.2 * np.linalg.norm(spikes)
+    assert np.linalg.norm(
+        solve(X + spikes, y, DictionaryParams(alpha=0.03)).E - spikes
+    ) < 0.2 * np.linalg.norm(spikes)
 
 
 def test_running_out_of_iterations_is_reported():

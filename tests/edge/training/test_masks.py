@@ -7,9 +7,9 @@ from PIL import Image, ImageDraw, ImageFont
 from oddwatch.device.demo.street import Street
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import find_clips
-from oddwatch.edge.training.folds import Part
-from oddwatch.edge.training.masks import find_clock
-from oddwatch.edge.training.survey import choose_view, merged, survey_part
+from oddwatch.edge.training.clock import find_clock
+from oddwatch.edge.training.passes import Passes, choose_view
+from oddwatch.edge.training.summary import Summary
 from oddwatch.kernels.flow import CELL
 from tests.staging import usual
 
@@ -18,8 +18,9 @@ SECONDS, MINUTES, TENTHS, THOUSANDTHS = 19, 16, 21, 23
 
 
 def hidden_cells(clip):
-    view = choose_view(clip)
-    return find_clock(merged(view, survey_part(view, Part(clip, 0, 1)).values()))
+    folds = Passes(map, None).summarise(choose_view, [clip]).folds
+    whole = Summary.merged(folds[0].view, folds)
+    return find_clock(whole.clock, whole.pictures)
 
 
 def written(font, letters):

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from oddwatch.edge.alarms import Region
-from oddwatch.edge.frames import Doubles
-from oddwatch.edge.scene import Scene
+from oddwatch.edge.frames import Doubles, Floats, Region
 from oddwatch.kernels.tracking import (
     BLOB_COLUMNS,
     BOTTOM,
@@ -17,6 +15,7 @@ from oddwatch.kernels.tracking import (
     find_blobs,
     track_blobs,
 )
+from oddwatch.kernels.trails import Cells
 
 WINDOW_S = 4.0
 """A live track is judged by this much of its path. A shorter one is a fragment."""
@@ -26,9 +25,8 @@ MOST_TRACKS, MOST_POINTS = 48, 600
 class Tracker:
     """Follows what moves in a scene. Each track has a slot, which is reused after it ends."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        rows, columns = scene.view.cells
+    def __init__(self, cells: tuple[int, int]) -> None:
+        rows, columns = cells
         self._grid = np.full((rows + 1, columns + 2), -1, np.int32)
         self._parents = np.zeros(rows * columns, np.int32)
         self._blobs = np.zeros((rows * columns, BLOB_COLUMNS))
@@ -36,31 +34,39 @@ class Tracker:
         self._history = np.zeros((MOST_TRACKS, MOST_POINTS, 3))
         self.idle = True
         """True when there is no track."""
-        self.tracked_s = 0.0
-        """The summed duration of all tracks that have ended."""
+        self._ended: list[Doubles] | None = None
+        self._ended_s = 0.0
 
-    def step(self) -> list[Doubles]:
-        """Take in the scene's latest motion, and return the paths that it ended, mergers aside."""
-        scene = self._scene
-        if (self.idle and not scene.moving) or scene.time_s is None:
-            return []
-        count = find_blobs(
-            scene.flow.cells, scene.trails, scene.moving, self._grid, self._parents, self._blobs
-        )
-        ended = track_blobs(self._blobs, count, scene.time_s, scene.interval_s, self.tracks, self._history)
-        self.idle = not count and not self.tracks[:, POINTS].any()
-        return self._harvest(self.tracks[:, ENDED]) if ended else []
+    def step(self, cells: Cells, trails: Floats, count: int, time_s: float, interval_s: float) -> None:
+        """Take in the first `count` of a scene's moving cells."""
+        if self.idle and not count:
+            return
+        blobs = find_blobs(cells, trails, count, self._grid, self._parents, self._blobs)
+        if track_blobs(self._blobs, blobs, time_s, interval_s, self.tracks, self._history):
+            self._keep(self.tracks[:, ENDED])
+        self.idle = not blobs and not self.tracks[:, POINTS].any()
 
-    def finish(self) -> list[Doubles]:
-        """End every track, and return the paths as `step` does."""
-        paths = self._harvest(self.tracks[:, POINTS] * (1 - self.tracks[:, ENDED]))
+    def finish(self) -> None:
+        """End every track."""
+        self._keep(self.tracks[:, POINTS] * (1 - self.tracks[:, ENDED]))
         self.tracks[:], self.idle = 0, True
-        return paths
 
-    def _harvest(self, ended: Doubles) -> list[Doubles]:
-        paths = {slot: self.path(slot) for slot in np.flatnonzero(ended).tolist()}
-        self.tracked_s += sum(path[-1, 0] - path[0, 0] for path in paths.values())
-        return [path.copy() for slot, path in paths.items() if not self.tracks[slot, MIXED]]
+    def take_ended(self) -> tuple[list[Doubles], float]:
+        """Return the paths that have ended since the last call, mergers aside, and the seconds of all.
+
+        None is kept before the first call.
+        """
+        taken, self._ended, self._ended_s = (self._ended or [], self._ended_s), [], 0.0
+        return taken
+
+    def _keep(self, ended: Doubles) -> None:
+        if self._ended is None:
+            return
+        for slot in np.flatnonzero(ended).tolist():
+            path = self.path(slot)
+            self._ended_s += path[-1, 0] - path[0, 0]
+            if not self.tracks[slot, MIXED]:
+                self._ended.append(path.copy())
 
     def slots(self) -> list[int]:
         """Return the slots of the tracks that are under way and follow a single thing."""

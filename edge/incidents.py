@@ -1,106 +1,56 @@
 """From a detector's scores to incidents that open, update and close."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import starmap
-from typing import NamedTuple, Protocol
 
-import numpy as np
-
+from oddwatch.edge.actions.classifier import ActionClassifier
 from oddwatch.edge.areas import Zones
-from oddwatch.edge.frames import Doubles, Floats
-from oddwatch.edge.results import Event, Kind
+from oddwatch.edge.frames import Floats, Region
+from oddwatch.edge.kinds import JUDGE_EVERY_S, Detector
+from oddwatch.edge.results import Event
 from oddwatch.edge.scene import Scene
-from oddwatch.kernels.flow import CELL
 
 RELEASE = 0.6
 """An open incident lasts while its score is above this."""
 HOLD_S = 3.0
 """A shorter lull does not end an incident."""
 UPDATE_S = 1.0
-GLIMPSE_S = 0.45
-"""How often tracks and actions are judged."""
-Region = tuple[float, float, float, float]
-"""Left, top, right and bottom in working pixels."""
 WARY, WARY_S = 2.0, 3600.0
 """No footage backs a threshold in an unfamiliar view. There an incident must score `WARY` times the
 threshold, and as many times the last incident's top, a demand that fades with this time constant."""
 
 
-@dataclass(frozen=True, eq=False)
-class Alarm:
-    """A detector's threshold, with the evidence that it was set from."""
+class IncidentTracker:
+    """Follows one kind's scores with hysteresis. At most one of its incidents is open at a time."""
 
-    level: float
-    """The detector's raw score that is reported as 1.0."""
-    peaks: Floats
-    """(n,) the highest raw scores of separate incidents in held-out footage, highest first."""
-    seconds: float
-    """How much held-out footage there was."""
-
-    def __post_init__(self) -> None:
-        if not (0 < self.level < np.inf and 0 <= self.seconds < np.inf and self.peaks.ndim == 1):
-            raise ValueError("an alarm needs a positive level, a length of footage and a list of peaks")
-
-
-class Finding(NamedTuple):
-    """What a detector is reacting to, in working pixels."""
-
-    box: Region
-    reason: str
-    path: Doubles | None = None
-    """(points, 2) x and y."""
-    action: str | None = None
-
-
-def paint(heat: Floats, box: Region, score: float) -> Floats:
-    """Set the cells under a box to a score."""
-    left, top, right, bottom = (max(round(edge / CELL), 0) for edge in box)
-    heat[top:bottom, left:right] = score
-    return heat
-
-
-class Detector(Protocol):
-    """One way of judging a scene."""
-
-    kind: Kind
-    level: float
-
-    def score(self, scene: Scene) -> float:
-        """Return the raw score of the scene's latest picture."""
-
-    def finding(self) -> Finding:
-        """Say what the latest score is about."""
-
-    def heat(self) -> Floats:
-        """Return the raw score of each cell."""
-
-    def forget(self) -> None:
-        """Drop what depends on the latest pictures, keeping what was learned."""
-
-
-class Watch:
-    """Follows one detector with hysteresis. At most one of its incidents is open at a time."""
-
-    def __init__(
-        self,
-        detector: Detector,
-        scene: Scene,
-        zones: Zones,
-        numbers: Iterator[int],
-        name_action: Callable[[Region], str | None] | None,
-    ) -> None:
-        self._name_action, self._named_s, self._votes = name_action, 0.0, Counter[str]()
-        self.detector, self._scene, self._zones, self._numbers = detector, scene, zones, numbers
-        self.score, self.sensitivity = 0.0, 1.0
+    def __init__(self, kind: str, scene: Scene, numbers: Iterator[int]) -> None:
+        self.kind, self._scene, self._numbers = kind, scene, numbers
+        self.score, self._sensitivity, self._raw = 0.0, 1.0, 0.0
         self.open: Event | None = None
         """The open incident as it stood when its score was last high."""
         self._reported_s, self._record, self._bar = 0.0, 0.0, WARY
+        self._named_s, self._votes = 0.0, Counter[str]()
 
-    def step(self, time_s: float, *, familiar: bool, sensitivity: float = 1.0) -> Event | None:
+    def use(self, detector: Detector, zones: Zones, classifier: ActionClassifier | None) -> None:
+        """Go on with these. An open incident stays open."""
+        self.detector, self._zones, self._classifier = detector, zones, classifier
+
+    @property
+    def level_to_raise(self) -> float:
+        """The highest level at which the latest picture would open an incident, at a sensitivity of 1."""
+        return self.score / self._sensitivity * self.detector.level
+
+    def heat(self) -> Floats:
+        """Return the score of each cell."""
+        heat = self.detector.heat(self._scene.view.cells, self._raw)
+        return heat * (self._sensitivity / self.detector.level)
+
+    def step(self, time_s: float, familiar: bool, sensitivity: float) -> Event | None:
         """Score the scene, and return the report that is due, if any."""
-        score, earlier = self.detector.score(self._scene) / self.detector.level, self.open
+        self._raw = self.detector.score(self._scene)
+        score, earlier = self._raw / self.detector.level, self.open
         if familiar:
             self._record = 0.0
         else:
@@ -110,7 +60,7 @@ class Watch:
             if not earlier or time_s - earlier.start_time > HOLD_S:
                 self._bar = WARY * max(self._record, 1)
             score /= self._bar
-        self.score, self.sensitivity = score * sensitivity, sensitivity
+        self.score, self._sensitivity = score * sensitivity, sensitivity
         if self.score < (RELEASE if earlier else 1):
             return (
                 self.close(time_s, interrupted=False) if earlier and time_s - earlier.time >= HOLD_S else None
@@ -139,7 +89,7 @@ class Watch:
         return Event(
             type="update" if earlier else "new",
             incident=earlier.incident if earlier else next(self._numbers),
-            kind=self.detector.kind,
+            kind=self.kind,
             time=time_s,
             start_time=earlier.start_time if earlier else time_s,
             end_time=None,
@@ -157,12 +107,12 @@ class Watch:
 
     def _action(self, box: Region, time_s: float, *, fresh: bool) -> str | None:
         """Return what the incident's region has most often looked like."""
-        if not self._name_action:
+        if not self._classifier:
             return None
         if fresh:
             self._votes.clear()
-        if fresh or time_s - self._named_s >= GLIMPSE_S:
+        if fresh or time_s - self._named_s >= JUDGE_EVERY_S:
             self._named_s = time_s
-            if action := self._name_action(box):
-                self._votes[action] += 1
+            if found := self._classifier.classify(box):
+                self._votes[found.action] += 1
         return self._votes.most_common(1)[0][0] if self._votes else None

@@ -1,15 +1,23 @@
-"""Fits the motion model to a survey."""
+"""Learns how things usually move."""
+
+from random import Random
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from oddwatch.edge.frames import Doubles, Floats
+from oddwatch.edge.kinds import UNCALIBRATED
 from oddwatch.edge.motion.features import Blocks
 from oddwatch.edge.motion.model import Habits, MotionModel
+from oddwatch.edge.scene import Scene
 from oddwatch.edge.training.combinations import fit_combinations
-from oddwatch.edge.training.survey import Survey
-from oddwatch.kernels.blocks import DIRECTIONS, OCTAVE_BINS, SLOWEST
+from oddwatch.edge.training.reservoir import Reservoir
+from oddwatch.edge.training.summary import Summary
+from oddwatch.edge.view import View
+from oddwatch.kernels.blocks import DIRECTIONS, LEAST_CELLS, OCTAVE_BINS, SLOWEST, SPEED_BINS, tally
 
+CALIBRATION = "held out and final"
+_KEPT_CELLS = 150_000
 LEAST_SAMPLES, MOST_SAMPLES = 200, 20_000
 _USUAL = 0.97
 """The quantile of speed that counts as the usual limit. A few cyclists in the footage stay above it."""
@@ -22,24 +30,44 @@ _GLIMPSE_S = 0.1
 """Added to every tally, so that never and hardly ever differ little, and short footage claims little."""
 
 
-def fit_motion(survey: Survey) -> MotionModel | None:
-    """Return a model without its alarm, or None if too little moved."""
-    if survey.tally.sum() < 1:
-        return None
-    habits = learn_habits(survey.tally)
-    X = sampled_blocks(survey, habits)
-    return MotionModel(fit_combinations(X), habits) if len(X) >= LEAST_SAMPLES else None
+class MotionSummary:
+    """Where things moved, which way and how fast, and a sample of whole frames."""
+
+    def __init__(self, view: View) -> None:
+        self.seconds = np.zeros((*view.cells, DIRECTIONS + SPEED_BINS), np.float32)
+        self.frames = Reservoir(_KEPT_CELLS)
+        """Each has a row for a moving cell: its row and column, and then its trail."""
+
+    def learn(self, scene: Scene, keys: Random) -> None:
+        count, key = scene.moving, keys.random()
+        if count:
+            tally(scene.flow.cells, scene.trails, count, scene.interval_s, self.seconds)
+            if count >= LEAST_CELLS and key < self.frames.cutoff:
+                self.frames.add(
+                    key, np.hstack([scene.flow.cells[:count], scene.trails[:count]], dtype=np.float32)
+                )
+
+    def blocks(self, habits: Habits) -> Floats:
+        """Return the features of a uniform sample of the moving blocks."""
+        blocks = Blocks(habits)
+        rows = [blocks.X[:0]]
+        for frame in self.frames.items():
+            cells, trails = np.hsplit(frame, [2])
+            rows.append(blocks.X[: blocks.describe(cells.astype(np.int32), trails.copy(), len(frame))].copy())
+        X = np.concatenate(rows)
+        return X[np.random.default_rng(0).permutation(len(X))[:MOST_SAMPLES]]
 
 
-def sampled_blocks(survey: Survey, habits: Habits) -> Floats:
-    """Return the features of a uniform sample of the moving blocks."""
-    blocks = Blocks(habits)
-    rows = [
-        blocks.X[: blocks.describe(cells, trails, len(cells))].copy()
-        for cells, trails in survey.motion.items()
-    ]
-    X = np.concatenate([blocks.X[:0], *rows])
-    return X[np.random.default_rng(0).permutation(len(X))[:MOST_SAMPLES]]
+new_summary = MotionSummary
+
+
+def fit(summary: Summary) -> MotionModel | str:
+    seen: MotionSummary = summary.parts["motion"]
+    if seen.seconds.sum() >= 1:
+        habits = learn_habits(seen.seconds.copy())
+        if len(X := seen.blocks(habits)) >= LEAST_SAMPLES:
+            return MotionModel(fit_combinations(X), habits, UNCALIBRATED)
+    return "Motion is left out: too little moves."
 
 
 def learn_habits(seconds: Floats) -> Habits:

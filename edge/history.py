@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from oddwatch.edge.frames import Floats
-from oddwatch.edge.scene import Scene
+from oddwatch.edge.frames import Bytes, Floats
+from oddwatch.edge.view import View
 from oddwatch.kernels import actors, gestures
 from oddwatch.kernels.actors import BOTTOM, CELLS, LEFT, MOST_PATCHES, Box, Record
+from oddwatch.kernels.flow import Flow
 from oddwatch.kernels.tracking import BLOB_COLUMNS, find_blobs
 from oddwatch.kernels.trails import Cells
 
@@ -18,14 +19,15 @@ LEAST_S, LEAST_SAMPLES = 0.6, 40
 _MOST_SAMPLES = 1500
 
 
-class Recorder:
+class MotionHistory:
     """Follows one scene. Its memory is fixed."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        (rows, columns), frames = scene.view.cells, math.ceil(WINDOW_S * scene.view.rate_hz) + 2
+    def __init__(self, view: View) -> None:
+        self._size, self._now_s = (view.width, view.height), 0.0
+        (rows, columns), frames = view.cells, math.ceil(WINDOW_S * view.rate_hz) + 2
         self.record = Record(
-            np.zeros((frames, 2)),
+            np.zeros(frames),
+            np.zeros(frames),
             np.zeros(frames, np.int32),
             np.zeros((frames, MOST_PATCHES, actors.PATCH_COLUMNS), np.float32),
             np.zeros((frames, actors.MOST_POINTS, actors.POINT_COLUMNS), np.float32),
@@ -41,25 +43,17 @@ class Recorder:
         self._chosen = np.zeros((frames, MOST_PATCHES), np.bool_)
         self._samples = np.zeros((_MOST_SAMPLES, gestures.SAMPLE_COLUMNS), np.float32)
 
-    def step(self) -> None:
-        """Take in the scene's latest motion. Call it after each analysed frame."""
-        scene = self._scene
-        if scene.moving < actors.LEAST_CELLS or scene.interval_s <= 0:
+    def step(
+        self, picture: Bytes, flow: Flow, trails: Floats, count: int, time_s: float, interval_s: float
+    ) -> None:
+        """Take in a scene's latest picture, with the first `count` of its moving cells."""
+        self._now_s = time_s
+        if count < actors.LEAST_CELLS or interval_s <= 0:
             return
-        record, view, slot = self.record, scene.view, self._written % len(self._chosen)
-        record.times_s[slot] = scene.time_s, scene.interval_s
-        find_blobs(scene.flow.cells, self._alike, scene.moving, self._grid, self._parents, self._blobs)
-        actors.note(
-            scene.now,
-            view.width,
-            view.height,
-            scene.flow,
-            scene.trails,
-            scene.moving,
-            self._parents,
-            slot,
-            record,
-        )
+        record, slot = self.record, self._written % len(self._chosen)
+        record.times_s[slot], record.intervals_s[slot] = time_s, interval_s
+        find_blobs(flow.cells, self._alike, count, self._grid, self._parents, self._blobs)
+        actors.note(picture, *self._size, flow, trails, count, self._parents, slot, record)
         self._written += 1
 
     def forget(self) -> None:
@@ -68,9 +62,9 @@ class Recorder:
 
     def busiest(self) -> Box | None:
         """Return the box of the largest thing that moved in the record's last half second, if any did."""
-        times_s, counts, patches, _ = self.record
+        times_s, _, counts, patches, _ = self.record
         slots = self._slots()
-        slots = slots[times_s[slots, 0] >= times_s[slots[:1], 0] - 0.5]
+        slots = slots[times_s[slots] >= times_s[slots[:1]] - 0.5]
         recent = patches[slots][np.arange(MOST_PATCHES) < counts[slots, None]]
         if not len(recent):
             return None
@@ -96,9 +90,7 @@ class Recorder:
 
     def _slots(self) -> Cells:
         """Return the frames within the window, the latest first."""
-        frames, now_s = len(self._chosen), self._scene.time_s
+        frames = len(self._chosen)
         slots = np.arange(self._written - 1, max(self._written - frames, 0) - 1, -1, dtype=np.int32) % frames
-        recent: Cells = slots[
-            self.record.times_s[slots, 0] > (math.inf if now_s is None else now_s - WINDOW_S)
-        ]
+        recent: Cells = slots[self.record.times_s[slots] > self._now_s - WINDOW_S]
         return recent

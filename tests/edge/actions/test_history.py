@@ -5,13 +5,12 @@ import pytest
 
 from oddwatch.device.demo.street import Street, car, eastward, walker
 from oddwatch.edge.actions.model import ActionModel
-from oddwatch.edge.actions.recorder import Recorder
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.pipeline import Pipeline
 from oddwatch.edge.training.actions import MOST_WINDOWS, describe_clip, train_actions
 from oddwatch.edge.training.dictionary import fit_dictionary
-from oddwatch.edge.training.survey import choose_view
+from oddwatch.edge.training.passes import choose_view
 from oddwatch.export import load, save
 from tests.gestures import doing, example
 
@@ -25,11 +24,10 @@ def trained():
 
 def watched(clip):
     pipeline = Pipeline(Bundle(choose_view(clip)))
-    recorder = Recorder(pipeline.scene)
+    history = pipeline.scene.use_history()
     for frame in clip.frames():
-        if pipeline.step(*frame).analysed:
-            recorder.step()
-    return recorder
+        pipeline.step(*frame)
+    return history
 
 
 def test_cross_validation_counts_each_clip_once(trained):
@@ -64,21 +62,21 @@ def test_something_else_is_unknown(trained):
 def test_part_of_an_actor_is_enough_and_others_are_ignored(trained):
     waver, passer = doing("wave", (240, 100), 0, 5), walker(eastward(160), -4, 20)
     alone = watched(Street(4, (waver,))).describe((220, 50, 260, 100))
-    recorder = watched(Street(4, (waver, passer, doing("jump", (60, 100), 0, 5))))
-    assert recorder.describe((246, 56, 256, 68)) @ alone > 0.99
+    history = watched(Street(4, (waver, passer, doing("jump", (60, 100), 0, 5))))
+    assert history.describe((246, 56, 256, 68)) @ alone > 0.99
     x, y = passer.position(3.9)
-    assert trained.model.classify(recorder.describe((x - 5, y - 15, x + 5, y))).action == "walk"
-    assert trained.model.classify(recorder.describe((55, 60, 65, 75))).action == "jump"
-    assert recorder.describe((290, 150, 310, 170)) is None
+    assert trained.model.classify(history.describe((x - 5, y - 15, x + 5, y))).action == "walk"
+    assert trained.model.classify(history.describe((55, 60, 65, 75))).action == "jump"
+    assert history.describe((290, 150, 310, 170)) is None
 
 
 def test_old_or_forgotten_motion_is_not_described():
     waver, everything = doing("wave", (100, 100), 0, 3), (0, 0, 320, 180)
     assert watched(Street(7, (waver,))).describe(everything) is None
-    recorder = watched(Street(3, (waver,)))
-    assert recorder.describe(everything) is not None
-    recorder.forget()
-    assert recorder.describe(everything) is None
+    history = watched(Street(3, (waver,)))
+    assert history.describe(everything) is not None
+    history.forget()
+    assert history.describe(everything) is None
 
 
 def test_a_still_clip_has_no_windows_and_a_long_one_few():
