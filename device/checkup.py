@@ -14,8 +14,7 @@ from oddwatch.device.fleet.signing import TrustedKeys
 from oddwatch.device.frames.certificates import pin_folder
 from oddwatch.device.frames.stream import LiveStream
 from oddwatch.device.live.config import Site
-from oddwatch.device.live.plans import Plan, plan_cameras, site_broker
-from oddwatch.device.live.service import device_name
+from oddwatch.device.live.setup import CameraSetup, device_name, load_cameras, site_broker
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
 
@@ -34,7 +33,7 @@ class TrialResult(NamedTuple):
 def try_site(site: Site) -> dict[str, TrialResult]:
     """Try everything at once. A service that is running is not disturbed."""
     pins = pin_folder(site.state)
-    trials = {f"Camera {plan.name}": partial(_try_camera, plan, pins) for plan in plan_cameras(site)}
+    trials = {f"Camera {setup.name}": partial(_try_camera, setup, pins) for setup in load_cameras(site)}
     TrustedKeys(site.trusted_keys)
     if broker := site_broker(site):
         trials["Broker"] = partial(_try_broker, broker, device_name(site))
@@ -49,21 +48,21 @@ def _outcome(trial: Callable[[], str]) -> TrialResult:
         return TrialResult(False, f"FAILED. {error}")
 
 
-def _try_camera(plan: Plan, pins: Path) -> str:
-    height, width = _first_frame(plan, pins).luma.shape
-    return f"{width}x{height}, model {plan.bundle.hash[:8]}"
+def _try_camera(setup: CameraSetup, pins: Path) -> str:
+    height, width = _first_frame(setup, pins).luma.shape
+    return f"{width}x{height}, model {setup.bundle.hash[:8]}"
 
 
-def _first_frame(plan: Plan, pins: Path) -> Frame:
-    if isinstance(plan.source, list):
-        return next(plan.source[0].frames())
+def _first_frame(setup: CameraSetup, pins: Path) -> Frame:
+    if isinstance(setup.source, list):
+        return next(setup.source[0].frames())
     deadline = time.monotonic() + WAIT_S
-    stream = LiveStream(plan.source, give_up_s=0, pins=pins)
+    stream = LiveStream(setup.source, give_up_s=0, pins=pins)
     with closing(stream.play(lambda: time.monotonic() > deadline)) as items:
         for item in items:
             if isinstance(item, Frame):
                 return item
-    raise InputError(f"{plan.source} gave no picture in {WAIT_S:g} s: check its keyframe interval.")
+    raise InputError(f"{setup.source} gave no picture in {WAIT_S:g} s: check its keyframe interval.")
 
 
 def _try_broker(broker: Broker, device: str) -> str:

@@ -21,7 +21,7 @@ def to_json(message: Message) -> str:
 class Messages:
     """Numbers one camera's events, and gives each incident an id.
 
-    `model_hash` is the bundle's. A new `epoch` is drawn unless one is given, with the last `seq` used in it.
+    `model_hash` is the bundle's. A new `epoch` is drawn unless one is given.
     """
 
     def __init__(
@@ -31,15 +31,20 @@ class Messages:
         device: str | None = None,
         camera: str | None = None,
         epoch: str | None = None,
-        seq: int = 0,
     ) -> None:
-        self.epoch = epoch or secrets.token_hex(4)
-        self.seq = seq
-        self.model_hash = model_hash
-        self._device = device
-        self._camera = camera
+        self.model_hash, self.device, self.camera = model_hash, device, camera
         self._open: dict[int, tuple[str, float]] = {}
-        self._latest: dict[str, Message] = {}
+        self.resume((epoch, 0) if epoch else None, [])
+
+    def resume(self, count: tuple[str, int] | None, left_open: list[Message]) -> None:
+        """Go on after an epoch and seq, or in a new epoch. `left_open` are latest messages, for `abandon`."""
+        self.epoch, self.seq = count or (secrets.token_hex(4), 0)
+        self._latest = {message["id"]: message for message in left_open}
+        self._open.clear()
+
+    def is_open(self, event: Event) -> bool:
+        """Whether the event's incident has had a message, and no end."""
+        return event.incident in self._open
 
     def event(self, event: Event, *, clip: str | None = None, offset_s: float = 0.0) -> Message:
         """The message for `event`, whose times are moved by `offset_s`.
@@ -52,8 +57,6 @@ class Messages:
             digest = hashlib.sha256(f"{self.epoch}/{self.seq}".encode()).hexdigest()
             self._open[event.incident] = digest[:16], offset_s
         identity, offset_s = self._open[event.incident]
-        if event.type == "end":
-            del self._open[event.incident]
         message = _with_clip(
             {
                 "schema": SCHEMA,
@@ -62,8 +65,8 @@ class Messages:
                 "type": event.type,
                 "id": identity,
                 "kind": event.kind,
-                "device": self._device,
-                "camera": self._camera,
+                "device": self.device,
+                "camera": self.camera,
                 "time": _rounded(event.time + offset_s),
                 "start_time": _rounded(event.start_time + offset_s),
                 "end_time": None if event.end_time is None else _rounded(event.end_time + offset_s),
@@ -82,16 +85,8 @@ class Messages:
         )
         self._latest[identity] = message
         if event.type == "end":
-            del self._latest[identity]
+            del self._latest[identity], self._open[event.incident]
         return message
-
-    def ledger(self) -> Message:
-        """What a later process needs to go on counting, and to end the incidents that are open now."""
-        return {"epoch": self.epoch, "seq": self.seq, "open": dict(self._latest)}
-
-    def resume(self, ledger: Message) -> None:
-        """Go on from an earlier process's `ledger`."""
-        self.epoch, self.seq, self._latest = ledger["epoch"], ledger["seq"], dict(ledger["open"])
 
     def abandon(self) -> Iterator[Message]:
         """End each incident whose pipeline is gone, at the time of its last message."""
@@ -102,11 +97,6 @@ class Messages:
             ending = {"type": "end", "end_time": last["time"], "interrupted": True}
             yield last | ending | {"epoch": self.epoch, "seq": self.seq}
 
-    def renumber(self, message: Message) -> None:
-        """Make the latest message the first of a new epoch, for when its count could not be stored."""
-        self.epoch, self.seq = secrets.token_hex(4), 1
-        message.update(epoch=self.epoch, seq=self.seq)
-
     def health(
         self, health: Health, time_s: float, *, notice: str | None = None, clip: str | None = None
     ) -> Message:
@@ -115,16 +105,11 @@ class Messages:
             "type": "health",
             "health": health,
             "notice": notice,
-            "device": self._device,
-            "camera": self._camera,
+            "device": self.device,
+            "camera": self.camera,
             "time": _rounded(time_s),
         }
         return _with_clip(message, clip)
-
-    @property
-    def in_alarm(self) -> bool:
-        """Whether any incident is open."""
-        return bool(self._latest)
 
 
 def _rounded(value: float) -> float:

@@ -73,23 +73,28 @@ def run(
     if model is None or source is None:
         context.fail(f"Missing argument '{'SOURCE' if model else 'MODEL'}': give MODEL SOURCE, or --config.")
 
+    from pydantic import SecretStr
+
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.live.service import run_camera
+    from oddwatch.device.delivery.broker import check_client_id
+    from oddwatch.device.live.config import CameraConfig, MqttConfig, Site
+    from oddwatch.device.live.service import run_site
+    from oddwatch.device.live.state import check_name, name_from
 
     settings = parse_settings(zones or (), ignore or (), alert_on or ())
+    keys = CameraConfig(model=model, source=SecretStr(source)).model_copy(update=vars(settings))
+    broker = None
+    if client_id is not None:
+        check_client_id(client_id)
+    if mqtt is not None:
+        broker = MqttConfig(url=SecretStr(mqtt), client_id=client_id, home_assistant=not no_home_assistant)
+    elif client_id is not None:
+        raise InputError("A client id needs a broker: give --mqtt too.")
+    device = None if device is None else check_name(device, "device")
+    camera = name_from(model.stem) if camera is None else check_name(camera, "camera")
+    site = Site(device=device, state=state, backend=backend, mqtt=broker, cameras={camera: keys})
     with sparing_logs():
-        run_camera(
-            model,
-            source,
-            device=device,
-            camera=camera,
-            mqtt=mqtt,
-            client_id=client_id,
-            state=state,
-            settings=settings,
-            backend=backend,
-            home_assistant=not no_home_assistant,
-        )
+        run_site(site, configured=False)
 
 
 def _typed(context: typer.Context) -> list[str]:

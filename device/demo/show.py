@@ -13,6 +13,8 @@ from oddwatch.device.demo.scenes import ODDITIES, ordinary_clips, staged_clip
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import find_clips
 from oddwatch.device.messages import Message, Messages, to_json
+from oddwatch.device.store.database import Store
+from oddwatch.device.store.outbox import Outbox
 from oddwatch.edge import Settings
 from oddwatch.edge.training.camera import train
 from oddwatch.export import load, save
@@ -22,8 +24,11 @@ _DEVICE, _CAMERA = "demo", "street"
 
 def show(progress: Callable[[str, int, int], None]) -> None:
     """Run the demo, telling its story on stdout."""
-    with _broker_relay() if find_spec("amqtt") else nullcontext(_no_relay) as relay:
-        events = relay(_detect(progress))
+    with (
+        TemporaryDirectory(prefix="oddwatch-demo-") as folder,
+        _broker_relay(Path(folder)) if find_spec("amqtt") else nullcontext(_no_relay) as relay,
+    ):
+        events = relay(_detect(Path(folder), progress))
     for event in events:
         print(
             f"  {event['time']:4.1f} s  {event['type']:<6}  top score {event['top_score']:5.1f}  "
@@ -34,30 +39,28 @@ def show(progress: Callable[[str, int, int], None]) -> None:
     print("\nNext, with your own camera:  oddwatch train RECORDINGS -o yard.npz")
 
 
-def _detect(progress: Callable[[str, int, int], None]) -> list[Message]:
-    with TemporaryDirectory(prefix="oddwatch-demo-") as folder:
-        model, video = Path(folder, "street.npz"), Path(folder, "staged.mp4")
-        print("Learning from a drawn street where people walk by. The first run also compiles the kernels.")
-        save(train(ordinary_clips(), progress=progress).bundle, model)
+def _detect(folder: Path, progress: Callable[[str, int, int], None]) -> list[Message]:
+    model, video = folder / "street.npz", folder / "staged.mp4"
+    print("Learning from a drawn street where people walk by. The first run also compiles the kernels.")
+    save(train(ordinary_clips(), progress=progress).bundle, model)
 
-        print("\nPlaying a new clip, with other walkers and:")
-        for description, actor in ODDITIES:
-            print(f"  {actor.start_s:4.1f} to {actor.end_s:4.1f} s  {description}")
-        progress("Playing", 0, 1)
-        street = staged_clip()
-        write_video(video, street.pictures(), street.fps)
-        bundle = load(model)
-        (scanned,) = whole_clips(scan(bundle, find_clips([video]), Settings()))
+    print("\nPlaying a new clip, with other walkers and:")
+    for description, actor in ODDITIES:
+        print(f"  {actor.start_s:4.1f} to {actor.end_s:4.1f} s  {description}")
+    progress("Playing", 0, 1)
+    street = staged_clip()
+    write_video(video, street.pictures(), street.fps)
+    bundle = load(model)
+    (scanned,) = whole_clips(scan(bundle, find_clips([video]), Settings()))
 
     numbering = Messages(bundle.hash, device=_DEVICE, camera=_CAMERA)
     return [message for message in scanned.messages(numbering) if message["type"] != "health"]
 
 
 @contextmanager
-def _broker_relay() -> Iterator[Callable[[list[Message]], list[Message]]]:
+def _broker_relay(folder: Path) -> Iterator[Callable[[list[Message]], list[Message]]]:
     """Yield a function that publishes events as `run` does, and returns what a subscriber received."""
     from oddwatch.device.delivery.mqtt import Publisher, parse_broker
-    from oddwatch.device.delivery.outbox import Outbox
     from oddwatch.device.demo.broker import HOST, TIMEOUT_S, embedded_broker, subscription
 
     def relay(events: list[Message]) -> list[Message]:
@@ -70,8 +73,8 @@ def _broker_relay() -> Iterator[Callable[[list[Message]], list[Message]]]:
 
     topic = f"oddwatch/{_DEVICE}/{_CAMERA}/events"
     with embedded_broker() as port, subscription(port, topic) as inbox, ThreadPoolExecutor(1) as pool:
+        outbox = Outbox(Store(folder / "outbox.db"))
         broker = parse_broker(f"mqtt://{HOST}:{port}")
-        outbox = Outbox(None)
         publisher = Publisher(broker, f"oddwatch/{_DEVICE}/status", outbox)
         # Falling back from MQTT 5 takes a second with amqtt, so connect while the demo trains.
         connecting = pool.submit(publisher.start)
@@ -80,6 +83,7 @@ def _broker_relay() -> Iterator[Callable[[list[Message]], list[Message]]]:
         finally:
             connecting.result()
             publisher.close(give_up=lambda: not publisher.connected)
+            outbox.store.close()
 
 
 def _no_relay(events: list[Message]) -> list[Message]:

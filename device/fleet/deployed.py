@@ -9,8 +9,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from oddwatch.device.fleet.deploy_messages import Piece, Token
-from oddwatch.device.owner_only import restrict
+from oddwatch.device.fleet.deploy_messages import Chunk, Token
+from oddwatch.device.frames.private import make_private_folder
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.export.atomic import replacing, write_whole
@@ -71,23 +71,21 @@ class DeployedModel:
         self.running = bundle.hash
         return bundle
 
-    def install(self, content: bytes, piece: Piece, swap: Swap) -> None:
+    def install(self, content: bytes, chunk: Chunk, swap: Swap) -> None:
         """Store the bundle and swap it in. If it cannot be stored, loaded or swapped, nothing changes."""
         record = _Record(
             version=1,
-            counter=piece.ticket.counter,
-            file=piece.ticket.nonce,
-            hash=piece.hash,
+            counter=chunk.ticket.counter,
+            file=chunk.ticket.nonce,
+            hash=chunk.hash,
             configured=self._configured,
         )
         path = self._path(record.file)
-        for folder in self._folder.parent, self._folder:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-        write_whole(path, content)
-        restrict(path)
+        make_private_folder(self._folder)
+        write_whole(path, content, private=True)
         try:
-            bundle = _load(path, piece.hash)
-            with replacing(self._record) as file:
+            bundle = _load(path, chunk.hash)
+            with replacing(self._record, private=True) as file:
                 # A full disk shows before the swap, and a crash in the swap leaves the old record.
                 file.write(record.model_dump_json().encode())
                 file.flush()
@@ -100,7 +98,6 @@ class DeployedModel:
         except Exception:
             path.unlink()
             raise
-        restrict(self._record)
         self._keep_only(path)
 
     def _path(self, name: str) -> Path:

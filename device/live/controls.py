@@ -1,12 +1,13 @@
-"""A camera's armed switch and sensitivity, set over MQTT and kept across restarts."""
+"""A camera's armed switch, sensitivity and last picture on the broker, kept across restarts."""
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from oddwatch.device.live.camera import Camera
-from oddwatch.device.live.outlets import Topics
-from oddwatch.device.live.state import State
+from oddwatch.device.live.outputs import MqttOutput
+from oddwatch.device.store.database import DAMAGED, Store
 from oddwatch.edge.settings import LEAST_SENSITIVITY, MOST_SENSITIVITY
 
 log = logging.getLogger(__name__)
@@ -21,35 +22,47 @@ class Controls:
     """
 
     def __init__(
-        self, camera: Camera, topics: Topics, state: State, later: Callable[[Callable[[], None]], None]
+        self, camera: Camera, output: MqttOutput, store: Store, later: Callable[[Callable[[], None]], None]
     ) -> None:
-        self._camera, self._topics, self._state, self._later = camera, topics, state, later
-        self._key = f"{camera.plan.name}/controls"
-        self._armed = True
-        self._sensitivity = self._configured = camera.plan.config.sensitivity
+        self._camera, self._output, self._store, self._later = camera, output, store, later
+        name, config = camera.setup.name, camera.setup.config
+        self._key = f"{name}/controls"
+        # An empty file has no bits to spoil, and can be made on a full disk.
+        self._disarmed_file = store.path.with_name(f"disarmed-{name}")
+        self._armed: bool | None = True
+        self._sensitivity = self._configured = config.sensitivity
+        stored = store.get(self._key)
+        if not stored and store.get(DAMAGED) and config.commands:
+            stored = {"armed": None, "configured": None}
         # Without commands, a stored OFF could never be undone.
-        if camera.plan.config.commands:
-            if stored := state.recall(self._key):
+        if config.commands:
+            if stored:
                 self._armed = stored["armed"]
                 if stored["configured"] == self._configured:
                     self._sensitivity = stored["sensitivity"]
-            for name, obey in ("armed", self._set_armed), ("sensitivity", self._set_sensitivity):
-                topics.publisher.subscribe(f"{topics.prefix}/{name}/set", partial(self._hear, obey))
+            if self._disarmed_file.exists():
+                self._armed = False
+            self._save()
+            for level, obey in ("armed", self._set_armed), ("sensitivity", self._set_sensitivity):
+                output.publisher.subscribe(f"{output.prefix}/{level}/set", partial(self._hear, obey))
         self._apply()
+        if config.send_snapshots:
+            store.set({f"{name}/sent-snapshots": True})
+        elif store.get(f"{name}/sent-snapshots"):
+            output.retain("snapshot", b"")
 
     def _hear(self, obey: Callable[[bytes], None], payload: bytes, retained: bool, topic: str) -> None:
         if retained:
-            self._warn("Ignored a retained command on %s: send commands without the retain flag.", topic)
+            _ignore(topic, "commands without the retain flag")
         elif payload:  # An empty one only clears a retained command.
             self._later(partial(obey, payload))
 
     def _set_armed(self, payload: bytes) -> None:
-        armed = _SWITCH.get(payload.strip().upper())
-        if armed is None:
-            self._warn("Ignored a command on %s/armed/set: send ON or OFF.", self._topics.prefix)
-            return
+        if (armed := _SWITCH.get(payload.strip().upper())) is None:
+            return _ignore(f"{self._output.prefix}/armed/set", "ON or OFF")
         self._armed = armed
-        self._store()
+        self._save()
+        self._apply()
 
     def _set_sensitivity(self, payload: bytes) -> None:
         try:
@@ -58,20 +71,25 @@ class Controls:
             sensitivity = 0.0
         if not LEAST_SENSITIVITY <= sensitivity <= MOST_SENSITIVITY:
             wanted = f"a number from {LEAST_SENSITIVITY:g} to {MOST_SENSITIVITY:g}"
-            self._warn(f"Ignored a command on %s/sensitivity/set: send {wanted}.", self._topics.prefix)
-            return
+            return _ignore(f"{self._output.prefix}/sensitivity/set", wanted)
         self._sensitivity = sensitivity
-        self._store()
-
-    def _store(self) -> None:
-        values = {"armed": self._armed, "sensitivity": self._sensitivity, "configured": self._configured}
-        self._state.remember({self._key: values})
+        self._save()
         self._apply()
+
+    def _save(self) -> None:
+        with suppress(OSError):  # The store reports a disk that fails.
+            if self._armed is False:
+                self._disarmed_file.touch(0o600)
+            else:
+                self._disarmed_file.unlink()
+        values = {"armed": self._armed, "sensitivity": self._sensitivity, "configured": self._configured}
+        self._store.set({self._key: values})
 
     def _apply(self) -> None:
         self._camera.control(self._armed, self._sensitivity)
-        self._topics.retain("armed", "ON" if self._armed else "OFF")
-        self._topics.retain("sensitivity", f"{self._sensitivity:g}")
+        self._output.retain("armed", "OFF" if self._armed is False else "ON")
+        self._output.retain("sensitivity", f"{self._sensitivity:g}")
 
-    def _warn(self, text: str, topic: str) -> None:
-        log.warning(text, topic, extra={"about": text + topic})
+
+def _ignore(topic: str, wanted: str) -> None:
+    log.warning("Ignored a command on %s: send %s.", topic, wanted, extra={"about": topic + wanted})

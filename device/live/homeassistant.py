@@ -3,10 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any, NamedTuple, Protocol, get_args
+from typing import Any, NamedTuple, get_args
 
+from oddwatch.device.delivery.mqtt import Publisher
 from oddwatch.edge.results import Health, Kind
 from oddwatch.edge.settings import LEAST_SENSITIVITY, MOST_SENSITIVITY
 
@@ -21,21 +22,8 @@ class CameraEntities(NamedTuple):
     snapshot: bool = False
 
 
-class Announcer(Protocol):
-    """What discovery needs of a publisher."""
-
-    def retain(self, topic: str, payload: str, /) -> object:
-        """Keep `payload` on `topic`, across connections."""
-
-    def resend(self) -> object:
-        """Send every retained value again."""
-
-    def subscribe(self, topic: str, handler: Callable[[bytes, bool, str], None], /) -> object:
-        """Call `handler(payload, retained, topic)` for each message on `topic`."""
-
-
 def announce(
-    publisher: Announcer, device: str, cameras: Sequence[CameraEntities], prefix: str = "homeassistant"
+    publisher: Publisher, device: str, cameras: Sequence[CameraEntities], prefix: str = "homeassistant"
 ) -> None:
     """Describe the cameras now, and send every retained value again whenever Home Assistant starts."""
 

@@ -1,44 +1,50 @@
-"""One camera's results, turned into messages."""
+"""One camera's results, stored and passed on."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from oddwatch.device.live.outlets import Outlet
-from oddwatch.device.messages import Message, Messages
+from oddwatch.device.live.outputs import Output
+from oddwatch.device.messages import Message
+from oddwatch.device.store.incidents import IncidentLog
 from oddwatch.edge import Pipeline
+from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.results import Event, Health
 
 log = logging.getLogger(__name__)
 
+_NO_PICTURES = "Pictures are off, as damage lost whether this camera was armed. Switch it off and on again."
+
 
 class Reporter:
-    """Steps one camera's pipeline and reports what changes. It has no loop, lock or clock of its own.
+    """Steps one camera's pipeline and reports what changes. It has no loop or lock of its own.
 
-    `illustrate` is given each event's message once that is on its way, with the latest frame.
+    While the camera is known to be armed, `illustrate` is given each stored message and the latest frame.
     """
 
     def __init__(
         self,
         pipeline: Pipeline,
-        messages: Messages,
-        outlet: Outlet,
-        now_s: float,
+        incidents: IncidentLog,
+        output: Output,
         illustrate: Callable[[Message, Frame], None] = lambda *_: None,
     ) -> None:
         self.pipeline = pipeline
-        self.armed = True
+        self.armed: bool | None = True
+        """None if that is not known. Then events are reported, without pictures."""
         self.health: Health = "offline"
-        self.incidents = 0
-        self._messages, self._outlet, self._illustrate = messages, outlet, illustrate
-        self._offset_s = 0.0
+        self.opened = 0
         self.frame: Frame | None = None
+        self._incidents, self._output, self._illustrate = incidents, output, illustrate
+        self._offset_s = 0.0
+        self._alarms: set[int] = set()
         self._notice: str | None = None
         self._damage_logged = 0
         # A process that was killed may have left incidents open, and an alarm retained.
-        self._send(messages.abandon())
-        outlet.alarm(False)
-        self._set_health("starting", now_s)
+        self._send(incidents.end_open())
+        self._set_health("starting", time.time())
 
     def step(self, frame: Frame) -> None:
         """Score a frame that has its wall time."""
@@ -47,52 +53,57 @@ class Reporter:
         result = self.pipeline.step(*frame)
         self._report(result.events)
         self._set_health(result.health, frame.wall_s, result.notice)
-        self._outlet.score((result.score or 0.0) if self.armed else 0.0)
-        if not frame.damaged and self.pipeline.damaged_frames >= 2 * self._damage_logged:
+        self._output.score(0.0 if self.armed is False else result.score or 0.0)
+        if not frame.damaged:
             self._log_damage()
 
-    def interrupt(self, reason: str, now_s: float) -> None:
+    def interrupt(self, reason: str) -> None:
         """Close open incidents, and show the camera as offline rather than clear."""
         self._report(self.pipeline.interrupt(reason).events)
-        self._set_health("offline", now_s)
+        self._set_health("offline", time.time())
         self._log_damage()
 
-    def arm(self, armed: bool) -> None:
+    def arm(self, armed: bool | None) -> None:
         """Start or stop reporting. Scoring goes on, so that health is known and arming takes no time."""
-        if armed != self.armed:
+        if (armed is False) != (self.armed is False):
             self._report(self.pipeline.close_incidents())
-            self.armed = armed
+        self.armed = armed
 
-    def replace(self, pipeline: Pipeline) -> None:
-        """Go on with another pipeline. The old one is not called, since it may be what has failed."""
-        self._send(self._messages.abandon())
-        pipeline.set_sensitivity(self.pipeline.settings.sensitivity)
+    def swap(self, bundle: Bundle, **options: Any) -> None:
+        """Go on with another model, as `Pipeline.swap` does."""
+        self._report(self.pipeline.swap(bundle, **options))
+        self._incidents.messages.model_hash = bundle.hash
+
+    def restart(self, pipeline: Pipeline) -> None:
+        """Go on with a new pipeline. The old one is not called, since it may be what has failed."""
+        self._alarms.clear()
+        self._send(self._incidents.end_open())
         pipeline.damaged_frames = self.pipeline.damaged_frames
-        self.pipeline, self._messages.model_hash = pipeline, pipeline.bundle.hash
+        self.pipeline = pipeline
 
     def _log_damage(self) -> None:
         if self.pipeline.damaged_frames > self._damage_logged:
             self._damage_logged = self.pipeline.damaged_frames
             log.warning("%d damaged frames were not scored so far.", self._damage_logged)
 
-    def _report(self, events: tuple[Event, ...]) -> None:
-        if events and self.armed:
-            self._send(self._messages.event(event, offset_s=self._offset_s) for event in events)
+    def _report(self, events: Iterable[Event]) -> None:
+        for event in () if self.armed is False else events:
+            (self._alarms.discard if event.type == "end" else self._alarms.add)(event.incident)
+            self._send(self._incidents.record(event, self._offset_s))
 
-    def _send(self, messages: Iterable[Message]) -> None:
-        sent = []
+    def _send(self, messages: list[Message]) -> None:
         for message in messages:
-            self._outlet.event(message, self._messages)
-            self._outlet.alarm(self._messages.in_alarm)
-            self.incidents += message["type"] == "new"
-            sent.append(message)
-        if self.frame is not None:
-            for message in sent:
+            self._output.event(message)
+            self.opened += message["type"] == "new"
+        self._output.retain("state", "ON" if self._alarms else "OFF")
+        if self.armed and self.frame is not None:
+            for message in messages:
                 self._illustrate(message, self.frame)
 
     def _set_health(self, health: Health, wall_s: float, notice: str | None = None) -> None:
+        notice = _NO_PICTURES if self.armed is None else notice
         if notice and notice != self._notice:
             log.warning("%s", notice)
         if (health, notice) != (self.health, self._notice):
             self.health, self._notice = health, notice
-            self._outlet.health(self._messages.health(health, wall_s, notice=notice))
+            self._output.health(self._incidents.messages.health(health, wall_s, notice=notice))

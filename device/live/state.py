@@ -1,48 +1,41 @@
-"""Names, and what a device remembers between runs."""
+"""Names, and the state folder."""
 
 import fcntl
 import hashlib
 import json
+import logging
 import os
 import re
 import secrets
 import socket
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from oddwatch.device.delivery.outbox import Outbox
-from oddwatch.device.owner_only import restrict
+from oddwatch.device.store.database import Store
+from oddwatch.device.store.outbox import Outbox
 from oddwatch.edge.errors import InputError
 
+log = logging.getLogger(__name__)
+
+_GROUP_AND_OTHERS = 0o077
 _MAX_NAME = 60
-_STORED = "lock", "device-suffix", "outbox.db*", "deployed", "camera-certificates"
+_STORED = "lock", "device-suffix", "outbox.db*", "disarmed-*", "deployed", "camera-certificates"
 """What oddwatch keeps in a state folder, apart from `media`, which looks after its own modes."""
 
 
-class State:
-    """A state folder that this process holds. Values are JSON, and live in the outbox's database."""
+class State(NamedTuple):
+    """An open store, and its one outbox."""
 
-    def __init__(self, folder: Path, outbox: Outbox) -> None:
-        self.folder, self.outbox = folder, outbox
+    store: Store
+    outbox: Outbox
 
-    def recall(self, key: str) -> Any:
-        """The value stored under `key`, or None."""
-        return json.loads(self.outbox.recall(key) or "null")
 
-    def remember(self, values: Mapping[str, object]) -> bool:
-        """Store values in one write, and return whether they reached the disk. Unchanged ones cost none."""
-        return self.outbox.remember({key: json.dumps(value) for key, value in values.items()})
-
-    def has_reached(self, fingerprint: str) -> bool:
-        """Whether an address has ever worked, so that its silence is an outage, not a typing error."""
-        return bool(self.recall(f"#reached/{fingerprint}"))
-
-    def note_reached(self, fingerprint: str) -> None:
-        """Remember that an address has worked."""
-        self.remember({f"#reached/{fingerprint}": True})
+def reached_key(fingerprint: str) -> str:
+    """The setting that is true once an address has worked. Its silence is then an outage, not a typo."""
+    return f"#reached/{fingerprint}"
 
 
 @contextmanager
@@ -50,6 +43,7 @@ def open_state(folder: Path) -> Iterator[State]:
     """Hold `folder`, which no other process can then use."""
     with ExitStack() as stack:
         with _usable(folder):
+            used = (folder / "lock").exists()
             lock = stack.enter_context(open(folder / "lock", "a", opener=_open_private))
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -57,8 +51,8 @@ def open_state(folder: Path) -> Iterator[State]:
                 raise InputError(
                     f"Another oddwatch is using {folder}: stop it, or give this one its own state folder."
                 ) from None
-            outbox = stack.enter_context(Outbox(folder / "outbox.db"))
-        yield State(folder, outbox)
+        store = stack.enter_context(closing(Store(folder / "outbox.db", expected=used)))
+        yield State(store, Outbox(store))
 
 
 @contextmanager
@@ -130,19 +124,33 @@ def _open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def _restrict(path: Path) -> None:
+    """Leave a file or folder, if it exists, to its owner alone."""
+    try:
+        if (mode := path.stat().st_mode) & _GROUP_AND_OTHERS:
+            path.chmod(mode & ~_GROUP_AND_OTHERS)
+    except FileNotFoundError:
+        pass
+    except OSError as error:  # A volume of another owner, or FAT, is no reason to stop watching.
+        log.warning(
+            "Other users may be able to read %s (%s): make this user its owner, on a disk that keeps modes.",
+            *(path, error.strerror),
+        )
+
+
 def _make_private(folder: Path) -> None:
     """Close what is stored to other users, and the folder too unless the owner keeps other things in it."""
     stored = {path for pattern in _STORED for path in folder.glob(pattern)}
     for path in *stored, *folder.glob("deployed/**/*"):
         if not path.is_symlink():
-            restrict(path)
+            _restrict(path)
     home = state_home()
     if folder.is_relative_to(home):
         for level in folder, *folder.parents:
             if level.is_relative_to(home):
-                restrict(level)
+                _restrict(level)
     elif set(folder.iterdir()) <= {*stored, folder / "media"}:
-        restrict(folder)
+        _restrict(folder)
 
 
 @contextmanager

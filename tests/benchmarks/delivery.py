@@ -1,101 +1,114 @@
-"""Numbered messages through random kills of the sender and the broker, and the delay that storing adds."""
+"""Whole `run` processes through random kills, and the delay that storing adds."""
 
 import json
 import random
-import secrets
 import subprocess
-import sys
 import tempfile
 import time
+from collections import Counter
+from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
-from oddwatch.device.delivery.outbox import Outbox
+from oddwatch.device.demo.scenes import ordinary_clips
+from oddwatch.device.demo.street import Street, cyclist, westward
+from oddwatch.device.frames.encode import write_video
+from oddwatch.device.store.file import Incident, Setting
+from oddwatch.device.store.outbox import Outbox
+from oddwatch.edge.training.camera import train
+from oddwatch.export import save
 from tests.benchmarks.timing import Row
-from tests.servers import Mosquitto, Subscriber, wait_for
+from tests.device.sites import HastyCamera, as_process, open_store, write_site
+from tests.servers import Mediamtx, Mosquitto, Subscriber, wait_for
 
 STATUS, EVENTS = "oddwatch/pi/status", "oddwatch/pi/yard/events"
+CAMERAS = "yard", "gate", "shed"
 
 
 class Outcome(NamedTuple):
     kills: int
+    messages: int
+    incidents: int
     lost: int
     out_of_order: int
     repeats: int
     unrecognisable: int
     """Messages that share an epoch and seq with a different one."""
+    not_ended_once: int
 
 
-def send(url, path, total):
-    """The process that gets killed. It numbers messages as a camera does, and carries on where it was."""
-    with Outbox(path) as outbox:
-        publisher = Publisher(parse_broker(url), STATUS, outbox)
-        publisher.start(must_connect=False)
-        epoch, done = json.loads(outbox.recall("count") or json.dumps([secrets.token_hex(4), 0]))
-        for seq in range(done + 1, total + 1):
-            message = {"epoch": epoch, "seq": seq, "filler": secrets.token_hex(200)}
-            outbox.put(EVENTS, json.dumps(message), remember={"count": json.dumps([epoch, seq])})
-            print(seq, flush=True)
-            time.sleep(0.002)
-        publisher.close(lambda: False)
+def survive(folder, model, kills, seed=0):
+    """Kill `run` during or between incidents. Every third time the broker dies first, so that events wait."""
+    rng, done = random.Random(seed), 0
+    street = Street(8, (cyclist(westward(margin=18), start_s=2),))
+    write_video(folder / "odd.mp4", street.pictures(), 10, keyframe_interval_s=1, options={"bf": "0"})
+    with ExitStack() as stack:
+        broker, server = Mosquitto(folder / "broker", persistence=True), Mediamtx(folder / "rtsp")
+        for each in broker, server:
+            stack.callback(each.stop)
+            each.start()
+        stack.enter_context(HastyCamera(folder / "odd.mp4", server.url))
+        subscriber = stack.enter_context(Subscriber(broker.port, session="counter"))
+        subscriber.publish("oddwatch/saved", "1", retain=True)  # A change makes it save the session.
+        wait_for((broker.folder / "mosquitto.db").exists)
+        site = write_site(
+            folder, {name: {"model": model, "source": server.url} for name in CAMERAS}, broker.url
+        )
 
+        def await_incident():
+            since = time.time()
+            wait_for(lambda: any(json.loads(live)["time"] > since for live in subscriber.payloads("live")))
 
-def survive(folder, total, kills, seed=0):
-    """Kill the sender, the broker or both, each time just after a randomly chosen message was stored."""
-    rng = random.Random(seed)
-    broker = Mosquitto(folder / "broker", persistence=True).start()
-    command = [sys.executable, "-m", __spec__.name, broker.url, folder / "outbox.db", str(total)]
-
-    def launch():
-        root = Path(__file__).parents[2]
-        return subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-
-    sender, done = None, 0
-    try:
-        with Subscriber(broker.port, session="counter") as subscriber:
-            subscriber.publish("oddwatch/saved", "1", retain=True)  # A change makes it save the session.
-            wait_for((broker.folder / "mosquitto.db").exists)
-            sender = launch()
-            for mark in sorted(rng.sample(range(1, total * 9 // 10), kills)):
-                next((line for line in sender.stdout if int(line) >= mark), None)
-                time.sleep(rng.uniform(0, 0.005))
-                victims = [["sender"], ["broker"], ["sender", "broker"]][done % 3]
-                done += sender.poll() is None
-                if "broker" in victims:
+        for index in range(kills):
+            with as_process(site, stderr=subprocess.DEVNULL) as process:
+                await_incident()
+                if index % 3 == 1:
                     broker.stop()
-                if "sender" in victims:
-                    sender.kill()
-                    sender.communicate()
-                    sender = launch()
-                if "broker" in victims:
-                    time.sleep(rng.uniform(0, 0.2))
-                    broker.start()
-            sender.communicate(timeout=120)
-            assert sender.returncode == 0
-            wait_for(lambda: any(f'"seq": {total},' in text for text in subscriber.payloads("events")))
-    finally:
-        if sender is not None:
-            sender.kill()
-        broker.stop()
-    events, first = subscriber.events(), {}
-    clashes = sum(first.setdefault((event["epoch"], event["seq"]), event) != event for event in events)
-    order = [seq for _, seq in first]
-    late = sum(after <= before for before, after in pairwise(order))
-    return Outcome(done, total - len(set(order)), late, len(events) - len(first), clashes)
+                time.sleep(rng.uniform(0, 2 if index % 3 else 0.02))
+                done += process.poll() is None
+            if index % 3 == 1:
+                broker.start()
+        with as_process(site, stderr=subprocess.DEVNULL) as process:
+            await_incident()
+            process.terminate()
+            assert process.wait(30) == 0
+        subscriber.publish("oddwatch/last", "1")
+        wait_for(lambda: subscriber.payloads("last"))
+    with open_store(folder / "state") as store:
+        counts = {camera: store.get(f"{camera}/count") for camera in CAMERAS}
+        stored = {incident.id for page in store.history() for incident in page}
+    return _judge(subscriber.events(), counts, stored, done)
+
+
+def _judge(events, counts, stored, kills):
+    first, lost, late = {}, 0, 0
+    clashes = sum(first.setdefault((e["camera"], e["epoch"], e["seq"]), e) != e for e in events)
+    for camera, (epoch, last) in counts.items():
+        order = [key[1:] for key in first if key[0] == camera]
+        lost += len({(epoch, seq) for seq in range(1, last + 1)} ^ set(order))
+        late += sum(after <= before for before, after in pairwise(order))
+    seen = Counter((event["id"], event["type"]) for event in first.values())
+    incidents = stored | {event["id"] for event in events}
+    wrong = sum((seen[each, "new"], seen[each, "end"]) != (1, 1) for each in incidents)
+    return Outcome(kills, len(first), len(incidents), lost, late, len(events) - len(first), clashes, wrong)
 
 
 def delays_ms(folder, count=500):
     """From the call to `put` to a local subscriber, sorted."""
-    broker = Mosquitto(folder / "quick").start()
+    broker = Mosquitto(folder / "quick-broker").start()
     try:
-        with Outbox(folder / "quick.db") as outbox, Subscriber(broker.port) as subscriber:
+        with open_store(folder / "quick") as store, Subscriber(broker.port) as subscriber:
+            outbox = Outbox(store)
             publisher = Publisher(parse_broker(broker.url), STATUS, outbox)
             publisher.start()
             for seq in range(count):
                 time.sleep(0.01)
-                outbox.put(EVENTS, f"{time.monotonic():<450}", remember={"count": str(seq)})
+                text = f"{time.monotonic():<450}"
+                outbox.put(
+                    EVENTS, text, [Setting("count", str(seq)), Incident(seq, "id", "yard", False, text)]
+                )
             publisher.close(lambda: False)
             wait_for(lambda: len(subscriber.received("events")) == count)
     finally:
@@ -105,17 +118,18 @@ def delays_ms(folder, count=500):
 
 def run():
     with tempfile.TemporaryDirectory() as folder:
-        outcome = survive(Path(folder), 10_000, 50)
+        save(train(ordinary_clips()).bundle, model := Path(folder, "street.npz"))
+        outcome = survive(Path(folder), model, 50)
         delays = delays_ms(Path(folder))
-    yield Row("Kills during 10,000 messages", "50", str(outcome.kills), outcome.kills == 50)
+    yield Row(
+        f"Kills of `run` during {outcome.messages} messages", "50", str(outcome.kills), outcome.kills == 50
+    )
     yield Row("Lost", "0", str(outcome.lost), not outcome.lost)
     yield Row("Out of order", "0", str(outcome.out_of_order), not outcome.out_of_order)
     repeats = f"{outcome.unrecognisable} of {outcome.repeats}"
     yield Row("Repeats that `epoch` and `seq` do not reveal", "0", repeats, not outcome.unrecognisable)
+    wrong = f"{outcome.not_ended_once} of {outcome.incidents}"
+    yield Row("Incidents that did not end exactly once", "0", wrong, not outcome.not_ended_once)
     median, worst = delays[len(delays) // 2], delays[len(delays) * 99 // 100]
     measured = f"{worst:.1f} ms (median {median:.1f})"
     yield Row("From `put` to a local subscriber, 99th percentile", "20 ms", measured, worst <= 20)
-
-
-if __name__ == "__main__":
-    send(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))

@@ -11,6 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from oddwatch.device.live import service
 from oddwatch.device.live.config import read_site
+from oddwatch.device.live.state import open_state
 from tests.servers import RtspCamera, wait_for
 
 
@@ -40,14 +41,20 @@ def as_process(site, **options):
 @contextmanager
 def in_thread(site):
     """Leaving the block stops it as a signal would."""
-    chores = service._Chores()
-    with mock.patch.object(service, "_Chores", lambda: chores), ThreadPoolExecutor(1) as pool:
+    supervisor = service.Supervisor()
+    with mock.patch.object(service, "Supervisor", lambda: supervisor), ThreadPoolExecutor(1) as pool:
         running = pool.submit(service.run_site, read_site(site))
         try:
             yield
         finally:
-            chores.stop()
+            supervisor.stop()
             running.result()
+
+
+@contextmanager
+def open_store(folder):
+    with open_state(folder) as state:
+        yield state.store
 
 
 def metrics(port):

@@ -3,7 +3,7 @@ import pytest
 
 from oddwatch.device.demo.scenes import staged_clip
 from oddwatch.device.live.config import read_site
-from oddwatch.device.live.plans import plan_cameras
+from oddwatch.device.live.setup import load_cameras
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.errors import InputError
@@ -80,7 +80,7 @@ def test_cameras_share_a_bundle_and_keep_their_own_masks(tmp_path, street_model)
     picture = np.random.default_rng(0).choice(np.uint8([0, 255]), (9, 16)).repeat(20, 0).repeat(20, 1)
     keys = {"model": street_model, "source": "rtsp://127.0.0.1/cam"}
     cameras = {"a": keys, "b": keys | {"mask": write_png(tmp_path / "mask.png", picture, "gray")}}
-    a, b = plan_cameras(read_site(write_site(tmp_path, cameras)))
+    a, b = load_cameras(read_site(write_site(tmp_path, cameras)))
     assert a.bundle is b.bundle and not a.settings(a.bundle).ignore
     view = b.bundle.view
     expected = mask_cells(picture, view) & watched_cells(view, ())

@@ -10,10 +10,15 @@ from tests.servers import Subscriber, wait_for
 CONSUMER = Path(__file__).parents[2] / "docs" / "examples" / "consumer.py"
 
 
-def test_no_message_is_lost_to_kills(tmp_path):
-    outcome = survive(tmp_path, total=600, kills=4)
-    assert outcome.kills >= 3
-    assert (outcome.lost, outcome.out_of_order, outcome.unrecognisable) == (0, 0, 0)
+def test_no_message_is_lost_to_kills(tmp_path, street_model):
+    outcome = survive(tmp_path, street_model, kills=3)
+    assert outcome.kills == 3 and outcome.incidents >= 3
+    assert (outcome.lost, outcome.out_of_order, outcome.unrecognisable, outcome.not_ended_once) == (
+        0,
+        0,
+        0,
+        0,
+    )
 
 
 def test_the_consumer_survives_its_outage_drops_repeats_and_reports_gaps(mosquitto, tmp_path):

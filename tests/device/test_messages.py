@@ -11,7 +11,8 @@ END = replace(NEW, type="end", time=4.0, end_time=3.7)
 
 
 def test_the_message_has_every_field():
-    messages = Messages("9b1f3c0a" * 8, device="pi", camera="yard", epoch="5d1e77a0", seq=41)
+    messages = Messages("9b1f3c0a" * 8, device="pi", camera="yard")
+    messages.resume(("5d1e77a0", 41), [])
     message = json.loads(to_json(messages.event(NEW, offset_s=1000)))
     assert len(message.pop("id")) == 16
     assert message == json.loads(
@@ -36,6 +37,6 @@ def test_a_later_process_ends_what_was_left_open():
     first, second = Messages("0" * 64), Messages("1" * 64)
     first.event(NEW), first.event(END)
     new = first.event(replace(NEW, incident=2))
-    second.resume(json.loads(to_json(first.ledger())))
+    second.resume((first.epoch, first.seq), [new])
     assert list(second.abandon()) == [new | {"seq": 4, "type": "end", "end_time": 1.2, "interrupted": True}]
-    assert not second.in_alarm and second.ledger()["open"] == {}
+    assert not list(second.abandon())

@@ -10,16 +10,16 @@ import pytest
 from oddwatch.device.batch.scan import scan
 from oddwatch.device.cli import main
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
-from oddwatch.device.delivery.outbox import Outbox
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
 from oddwatch.device.frames.encode import write_video
-from oddwatch.device.live.outlets import Lines, Topics
+from oddwatch.device.live.outputs import MqttOutput, Output
 from oddwatch.device.live.reporter import Reporter
-from oddwatch.device.live.state import State
 from oddwatch.device.messages import Messages
+from oddwatch.device.store.incidents import IncidentLog
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.results import Event
 from tests import weather
+from tests.device.sites import open_store
 from tests.device.test_areas import write_png
 from tests.servers import Subscriber, wait_for
 from tests.staging import usual
@@ -38,11 +38,11 @@ def lines(output, kind):
     return [line for line in map(json.loads, output.splitlines()) if line["type"] == kind]
 
 
-def watch_all(bundle, frames, outlet):
-    reporter = Reporter(Pipeline(bundle), Messages(bundle.hash), outlet, 0)
-    for frame in frames:
-        reporter.step(frame._replace(wall_s=frame.time_s))
-    reporter.interrupt("stopped", 99)
+def watch_all(bundle, frames, output, folder):
+    with open_store(folder / "state") as store:
+        reporter = Reporter(Pipeline(bundle), IncidentLog(store, Messages(bundle.hash)), output)
+        for frame in frames:
+            reporter.step(frame._replace(wall_s=frame.time_s))
 
 
 def test_zones_and_ignored_areas(oddwatch, street_model, street_clip):
@@ -76,14 +76,7 @@ def test_the_notice_is_printed_logged_and_retained(
 
     publisher = Publisher(parse_broker(mosquitto.url), "oddwatch/pi/status")
     publisher.start()
-    reporter = Reporter(
-        Pipeline(street_bundle),
-        Messages("0" * 8),
-        Topics(publisher, State(tmp_path, Outbox(None)), "oddwatch/pi/yard"),
-        0,
-    )
-    for frame in street.frames():
-        reporter.step(frame._replace(wall_s=frame.time_s))
+    watch_all(street_bundle, street.frames(), MqttOutput(publisher, "oddwatch/pi/yard"), tmp_path)
     publisher.close(lambda: not publisher.connected)
     with Subscriber(mosquitto.port) as latecomer:
         wait_for(lambda: latecomer.payloads("notice"))
@@ -95,7 +88,7 @@ def test_damaged_frames_are_counted(oddwatch, street_model, street_bundle, tmp_p
     weather.lose_packets(tmp_path / "a.mkv", tmp_path / "b.mkv", {25})
     assert "14 damaged frames" in oddwatch("scan", street_model, tmp_path / "b.mkv").err
     frames = (frame._replace(damaged=1 <= frame.time_s < 1.7) for frame in usual(3).frames())
-    watch_all(street_bundle, frames, Lines(State(tmp_path, Outbox(None))))
+    watch_all(street_bundle, frames, Output(), tmp_path)
     assert caplog.messages[-1].startswith("7 damaged frames")
 
 

@@ -9,13 +9,12 @@ from dataclasses import replace
 
 import pytest
 
+from oddwatch.device.cli import main
 from oddwatch.device.demo.street import EAST_Y, Street, walker
 from oddwatch.device.frames import sources
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import find_clips
-from oddwatch.device.live import camera, service
-from oddwatch.device.live.service import run_camera
-from oddwatch.edge.errors import InputError
+from oddwatch.device.live import feed, outputs, supervisor
 from oddwatch.export import load, save
 from tests.servers import RtspCamera, Subscriber, free_port, wait_for
 
@@ -32,6 +31,11 @@ def unpaced(monkeypatch):
 
     monkeypatch.setattr(sources, "time", Clock)
     return waits
+
+
+def run_camera(model, source, **options):
+    typed = [f"--{name}={value}" for name, value in options.items()]
+    assert main(["run", str(model), source, *typed]) == 0
 
 
 @contextmanager
@@ -78,18 +82,18 @@ def test_without_a_broker_lines_are_printed_and_the_count_goes_on(street_model, 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_closes_the_open_event(street_model, street_clip, unpaced, capsys, monkeypatch, number):
-    show = service.Lines.event
+    show = outputs.Output.event
 
-    def show_then_signal(lines, message, numbering):
-        show(lines, message, numbering)
+    def show_then_signal(lines, message):
+        show(lines, message)
         if message["type"] == "new":
             os.kill(os.getpid(), number)
             wait_for(lambda: "STOPPING=1" in told)
             time.sleep(0.05)
 
     told = []
-    monkeypatch.setattr(service.systemd, "notify", told.append)
-    monkeypatch.setattr(service.Lines, "event", show_then_signal)
+    monkeypatch.setattr(supervisor, "notify_systemd", told.append)
+    monkeypatch.setattr(outputs.Output, "event", show_then_signal)
     run_camera(street_model, str(street_clip))
     *_, end, health = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert (end["type"], end["interrupted"], health["health"]) == ("end", True, "offline")
@@ -113,14 +117,14 @@ def test_a_live_camera_goes_offline_and_returns_and_the_will_is_left(
     assert subscriber.payloads("status") == ["online", "offline"]
 
 
-def test_a_camera_that_never_answers_is_a_wrong_url(street_model, monkeypatch):
-    monkeypatch.setattr(camera, "NEW_CAMERA_S", 0)
-    with pytest.raises(InputError, match="Cannot get video"):
-        run_camera(street_model, f"rtsp://127.0.0.1:{free_port()}/cam")
+def test_a_camera_that_never_answers_is_a_wrong_url(street_model, monkeypatch, capsys):
+    monkeypatch.setattr(feed, "NEW_CAMERA_S", 0)
+    assert main(["run", str(street_model), f"rtsp://127.0.0.1:{free_port()}/cam"]) == 2
+    assert "Cannot get video" in capsys.readouterr().err
 
 
 def test_a_trajectory_s_path_reaches_scan_and_the_broker(
-    oddwatch, street_model, mosquitto, unpaced, tmp_path
+    oddwatch, street_model, mosquitto, unpaced, tmp_path, capsys
 ):
     rows = [
         f"{track},{frame},{frame * (1.8 + track / 100):.2f},{EAST_Y - 20 + track % 10}"
@@ -137,6 +141,7 @@ def test_a_trajectory_s_path_reaches_scan_and_the_broker(
     with Subscriber(mosquitto.port) as subscriber:
         run_camera(tmp_path / "paths.npz", "turn.mp4", device="pi", camera="yard", mqtt=mosquitto.url)
         wait_for(lambda: "offline" in subscriber.payloads("status"))
+    capsys.readouterr()
     scanned = map(json.loads, oddwatch("scan", "paths.npz", "turn.mp4").splitlines())
     paths = [line["path"] for line in scanned if line.get("kind") == "trajectory"]
     assert paths == [event["path"] for event in subscriber.events()] != []

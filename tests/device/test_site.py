@@ -3,11 +3,11 @@
 import base64
 import hashlib
 import json
-import logging
 import os
 import resource
 import socket
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -15,14 +15,13 @@ from dataclasses import replace
 import pytest
 from paho.mqtt import publish, subscribe
 
-from oddwatch.device.cli import console
 from oddwatch.device.demo.street import Street, cyclist, westward
 from oddwatch.device.frames.encode import write_video
-from oddwatch.device.live import camera, service
-from oddwatch.device.live.state import open_state
+from oddwatch.device.live import camera, feed, service, supervisor
 from oddwatch.edge import Pipeline
 from oddwatch.edge.errors import InputError
-from tests.device.sites import HastyCamera, as_process, in_thread, metrics, until, write_site
+from tests.device.sites import HastyCamera, as_process, in_thread, metrics, open_store, until, write_site
+from tests.device.test_store import assert_each_ends_once
 from tests.servers import Mediamtx, Subscriber, free_port, wait_for
 from tests.staging import usual
 
@@ -96,7 +95,7 @@ def test_failing_cameras_touch_no_other_and_show_no_password(
 
     monkeypatch.setattr(Pipeline, "step", failing)
     monkeypatch.setattr(camera, "RESTART_S", 0.01)
-    monkeypatch.setattr(camera, "NEW_CAMERA_S", 0)
+    monkeypatch.setattr(feed, "NEW_CAMERA_S", 0)
     with Subscriber(mosquitto.port) as subscriber:
         with in_thread(write_site(tmp_path, cameras, mosquitto.url)):
             for name, server in servers.items():
@@ -233,6 +232,19 @@ def test_idling_writes_nothing_and_a_full_disk_stops_nothing(
     assert unstored[0]["epoch"] != stored[0]["epoch"]
 
 
+def test_a_full_disk_and_a_kill_end_each_incident_once(odd, mosquitto, tmp_path):
+    site = write_site(tmp_path, {"yard": odd}, mosquitto.url)
+    with Subscriber(mosquitto.port) as subscriber:
+        with as_process(site, stderr=subprocess.DEVNULL) as process:
+            wait_for(subscriber.events)
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, 0))
+            wait_for(lambda: subscriber.payloads("state").count("ON") >= 3)
+        with in_thread(site):
+            wait_for(lambda: subscriber.payloads("status").count("online") == 2)
+        until(subscriber, "status", "offline")
+    assert_each_ends_once(subscriber.events())
+
+
 def test_weights_come_back_and_a_recording_leaves_them(
     videos, street_model, street_bundle, mediamtx, tmp_path
 ):
@@ -242,8 +254,8 @@ def test_weights_come_back_and_a_recording_leaves_them(
             write_site(tmp_path, {"yard": {"model": street_model, "source": source}}, metrics_port=port)
         ):
             wait_for(lambda: metrics(port) and seen(port, "frames_total") >= frames)
-        with open_state(tmp_path / "state") as state:
-            return state.recall(f"yard/weights/{street_bundle.hash}")
+        with open_store(tmp_path / "state") as store:
+            return store.get(f"yard/weights/{street_bundle.hash}")
 
     with HastyCamera(videos / "calm.mp4", mediamtx.url):
         tau = learned(mediamtx.url, 40)
@@ -251,10 +263,17 @@ def test_weights_come_back_and_a_recording_leaves_them(
     assert learned(videos / "calm.mp4", 12) == learned(mediamtx.url, 0) == tau
 
 
-def test_a_swap_ends_the_incident_and_a_bad_model_changes_nothing(
+def test_a_swap_keeps_the_incident_and_drops_the_old_weights_and_a_bad_model_changes_nothing(
     odd, street_bundle, mosquitto, tmp_path, monkeypatch
 ):
-    swaps, other = [], replace(street_bundle, change=None)
+    swaps, other, event = [], replace(street_bundle, change=None), service.MqttOutput.event
+
+    # The camera's thread waits outside its lock, between the frame that opened the incident and the next.
+    first, swapped, take = threading.Event(), threading.Event(), camera.Camera._take
+    monkeypatch.setattr(service.MqttOutput, "event", lambda *sent: (event(*sent), first.set()))
+    monkeypatch.setattr(
+        camera.Camera, "_take", lambda *item: (take(*item), first.is_set() and swapped.wait(60))
+    )
     monkeypatch.setattr(service.Rollout, "accept", lambda _self, _camera, swap: swaps.append(swap))
     with Subscriber(mosquitto.port) as subscriber:
         with in_thread(write_site(tmp_path, {"yard": odd}, mosquitto.url)):
@@ -262,16 +281,48 @@ def test_a_swap_ends_the_incident_and_a_bad_model_changes_nothing(
             with pytest.raises(InputError, match="not trained on video"):
                 swaps[0](type(other)())
             swaps[0](other)
-            wait_for(lambda: subscriber.events()[-1]["model"] == other.hash[:8])
+            assert len(subscriber.events()) == 1
+            swapped.set()
+            wait_for(lambda: any(event["type"] == "end" for event in subscriber.events()))
         until(subscriber, "status", "offline")
-    assert subscriber.events()[0]["model"] == street_bundle.hash[:8]
+    new, end = subscriber.events()[0], next(e for e in subscriber.events() if e["type"] == "end")
+    assert (new["id"], new["model"], end["model"]) == (end["id"], street_bundle.hash[:8], other.hash[:8])
     assert_whole(subscriber.events())
+    with open_store(tmp_path / "state") as store:
+        assert [name for name in store.names() if "/weights/" in name] == [f"yard/weights/{other.hash}"]
+
+
+@pytest.mark.parametrize("armed", ["ON", "OFF"])
+def test_a_lost_store_rearms_no_camera_and_withholds_pictures(odd, mosquitto, tmp_path, caplog, armed):
+    port, keys = free_port(), {"send_snapshots": True, "save_snapshots": True, "commands": True}
+    site = write_site(tmp_path, {"yard": odd | keys}, mosquitto.url, metrics_port=port)
+    with Subscriber(mosquitto.port) as subscriber, in_thread(site):
+        until(subscriber, "status", "online")
+        command(mosquitto, "yard/armed", armed)
+        until(subscriber, "armed", armed)
+    (tmp_path / "state/outbox.db").write_bytes(b"")
+    saved = set((tmp_path / "state").rglob("*.jpg"))
+
+    def fresh(level):
+        return [message for message in subscriber.received(level) if not message.retain]
+
+    for last in False, True:  # The second start finds no damage, and must still know.
+        with Subscriber(mosquitto.port) as subscriber, in_thread(site):
+            wait_for(lambda: fresh("armed") and (armed == "OFF" or subscriber.events()))
+            wait_for_frames(port, 10)
+            assert subscriber.payloads("armed")[-1] == armed
+            assert ("Pictures are off" in subscriber.payloads("notice")[-1]) == (armed == "ON")
+            assert not fresh("snapshot") and set((tmp_path / "state").rglob("*.jpg")) == saved
+            if last:
+                command(mosquitto, "yard/armed", "ON")
+                wait_for(lambda: fresh("snapshot"))
+    assert caplog.text.count("is damaged") == 1
 
 
 def test_the_watchdog_is_fed_only_while_every_loop_turns(odd, tmp_path, monkeypatch, caplog):
     address, hang, step = f"oddwatch-test-{os.getpid()}", [], Pipeline.step
     monkeypatch.setenv("NOTIFY_SOCKET", f"@{address}")
-    monkeypatch.setattr(service, "TICK_S", 0.05)
+    monkeypatch.setattr(supervisor, "TICK_S", 0.05)
     monkeypatch.setattr(Pipeline, "step", lambda *arguments: wait_for(lambda: not hang) and step(*arguments))
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0{address}")
@@ -279,7 +330,7 @@ def test_the_watchdog_is_fed_only_while_every_loop_turns(odd, tmp_path, monkeypa
         with in_thread(write_site(tmp_path, {"yard": odd})):
             assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
             hang.append(True)
-            monkeypatch.setattr(camera, "STUCK_S", 0.5)
+            monkeypatch.setattr(supervisor, "STUCK_S", 0.5)
             wait_for(lambda: "watchdog is not fed: yard" in caplog.text)
             systemd.settimeout(0.3)
             with suppress(TimeoutError):
@@ -298,12 +349,3 @@ def test_doctor_tries_each_camera_and_the_broker(oddwatch, odd, mosquitto, tmp_p
     mosquitto.stop()
     site = write_site(tmp_path, {"yard": odd, "gate": away}, mosquitto.url)
     assert "failed: Camera gate, Broker." in oddwatch("doctor", "--config", site, fails=True)
-
-
-def test_a_line_that_repeats_is_left_out_and_counted(capsys, monkeypatch):
-    with console.show_logs(), console.sparing_logs():
-        for index in range(101):
-            monkeypatch.setattr(console, "LOG_WINDOW_S", 0 if index == 100 else 600)
-            logging.getLogger("oddwatch.test").warning("100%% of %d", index)
-    lines = capsys.readouterr().err.splitlines()
-    assert (len(lines), lines[-1]) == (6, "100% of 100 (95 such lines were left out.)")

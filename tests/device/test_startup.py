@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from oddwatch.device.cli import main
 from oddwatch.device.demo.street import Street
 from oddwatch.device.doctor import capacity
 from oddwatch.device.frames.encode import write_video
@@ -21,7 +22,8 @@ from oddwatch.device.frames import sources
 from oddwatch.device.cli import main
 from oddwatch.kernels.cache import KernelCache
 
-load, play, state = KernelCache.load_overload, sources.play_clips, {"playing": False, "late": [], "compiled": []}
+load, play = KernelCache.load_overload, sources.play_clips
+state = {"playing": False, "late": [], "compiled": []}
 
 def loading(cache, signature, context):
     found = load(cache, signature, context)
@@ -81,7 +83,7 @@ def test_online_waits_for_the_kernels(street_model, mosquitto, tmp_path, monkeyp
     monkeypatch.setattr(service, "warm_up", lambda *_, **__: order.append("warm"))
     monkeypatch.setattr(service.Publisher, "start", lambda *a, **k: (order.append("connect"), start(*a, **k)))
     with Subscriber(mosquitto.port) as subscriber:
-        service.run_camera(street_model, str(tmp_path / "short.mp4"), mqtt=mosquitto.url)
+        assert main(["run", str(street_model), str(tmp_path / "short.mp4"), "--mqtt", mosquitto.url]) == 0
         wait_for(lambda: "online" in subscriber.payloads("status"))
     assert order == ["warm", "connect"]
 

@@ -7,31 +7,17 @@ from oddwatch.device.live.state import (
     claim_cameras,
     default_device,
     name_from,
-    open_state,
     state_home,
 )
+from oddwatch.device.store.outbox import Outbox
 from oddwatch.edge.errors import InputError
-
-
-def test_values_outlast_the_process(tmp_path):
-    with open_state(tmp_path) as state:
-        state.note_reached("abcd")
-        state.remember({"yard/controls": {"armed": False}})
-    with open_state(tmp_path) as state:
-        assert (state.has_reached("abcd"), state.has_reached("ef01")) == (True, False)
-        assert (state.recall("yard/controls"), state.recall("gate/controls")) == ({"armed": False}, None)
-
-
-def test_a_damaged_file_starts_afresh(tmp_path):
-    (tmp_path / "outbox.db").write_bytes(b"\0\xff" * 4096)
-    with open_state(tmp_path) as state:
-        assert state.recall("yard/ledger") is None
+from tests.device.sites import open_store
 
 
 def test_a_folder_in_use_or_unusable_is_refused(tmp_path):
-    with open_state(tmp_path), pytest.raises(InputError, match="Another oddwatch"), open_state(tmp_path):
+    with open_store(tmp_path), pytest.raises(InputError, match="Another oddwatch"), open_store(tmp_path):
         pass
-    with pytest.raises(InputError, match="Cannot keep state"), open_state(tmp_path / "lock"):
+    with pytest.raises(InputError, match="Cannot keep state"), open_store(tmp_path / "lock"):
         pass
 
 
@@ -63,9 +49,9 @@ def open_to_others(folder):
 
 def test_new_state_is_its_owner_s_alone(lax_umask):
     folder = state_home() / default_device(state_home()) / "yard"
-    with open_state(folder) as state, claim_cameras("mqtt://broker", "pi", ["yard"]):
-        state.outbox.put("events", "1")
-        assert (folder / "outbox.db-wal").exists()
+    with open_store(folder) as store, claim_cameras("mqtt://broker", "pi", ["yard"]):
+        Outbox(store).put("events", "1")
+        assert (folder / "outbox.db-journal").exists()
         assert open_to_others(state_home()) == set()
 
 
@@ -76,9 +62,9 @@ def test_state_left_readable_is_closed_but_not_the_owner_s_other_things(tmp_path
     stored = "lock", "device-suffix", "outbox.db", "outbox.db.damaged-0a-wal", "deployed/yard/a.bundle"
     for name in *stored, *other_things:
         (folder / name).write_bytes(b"\0\xff" * 4096)
-    with open_state(folder) as state:
-        state.outbox.put("events", "1")
-        assert state.outbox.damaged_file.exists()
+    with open_store(folder) as store:
+        Outbox(store).put("events", "1")
+        assert len(list(folder.glob("outbox.db.damaged-*"))) == 2
         assert open_to_others(folder) == (other_things and {"given", *other_things})
 
 
@@ -87,6 +73,6 @@ def test_state_follows_a_change_of_host_name(monkeypatch):
         monkeypatch.setattr("socket.gethostname", lambda host=host: host)
         device = default_device(state_home())
         assert device.startswith(host)
-        with open_state(state_home() / device / "site") as state:
-            assert (state.recall("starts") or 0) == count
-            state.remember({"starts": count + 1})
+        with open_store(state_home() / device / "site") as store:
+            assert (store.get("starts") or 0) == count
+            store.set({"starts": count + 1})

@@ -12,6 +12,7 @@ from oddwatch.device.areas import read_mask
 from oddwatch.device.delivery.mqtt import Broker, parse_broker
 from oddwatch.device.frames.sources import Source, parse_source
 from oddwatch.device.live.config import CameraConfig, Site
+from oddwatch.device.live.state import default_device, state_home
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.areas import Polygon
 from oddwatch.edge.bundle import Bundle
@@ -22,7 +23,7 @@ from oddwatch.kernels.flow import CELL
 
 
 @dataclass(frozen=True)
-class Plan:
+class CameraSetup:
     """One camera, ready to start."""
 
     name: str
@@ -38,9 +39,9 @@ class Plan:
         return Settings(config.online, ignore, config.zones, tuple(config.alert_on), config.sensitivity)
 
 
-def plan_cameras(site: Site, *, name_keys: bool = True) -> list[Plan]:
+def load_cameras(site: Site, *, name_keys: bool = True) -> list[CameraSetup]:
     """Load each model once, and refuse what cannot work. With `name_keys`, errors say where it is set."""
-    plans = []
+    setups = []
     shared: Callable[[Path], Bundle] = cache(load)
     by_hash: dict[str, Bundle] = {}
     for name, config in site.cameras.items():
@@ -48,11 +49,16 @@ def plan_cameras(site: Site, *, name_keys: bool = True) -> list[Plan]:
             source = parse_source(config.source.get_secret_value())
         with _naming(f"cameras.{name}.model", name_keys):
             bundle = shared(config.model)
-        plan = Plan(name, config, by_hash.setdefault(bundle.hash, bundle), source)
+        setup = CameraSetup(name, config, by_hash.setdefault(bundle.hash, bundle), source)
         with _naming(f"cameras.{name}", name_keys):
-            Pipeline(plan.bundle, settings=plan.settings(plan.bundle))
-        plans.append(plan)
-    return plans
+            Pipeline(setup.bundle, settings=setup.settings(setup.bundle))
+        setups.append(setup)
+    return setups
+
+
+def device_name(site: Site) -> str:
+    """The name in the site's topics."""
+    return site.device or default_device(site.state or state_home())
 
 
 def site_broker(site: Site, *, name_keys: bool = True) -> Broker | None:
