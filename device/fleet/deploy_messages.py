@@ -45,10 +45,6 @@ class Chunk(BaseModel):
     offset: int = Field(ge=0)
 
 
-Piece = Chunk
-"""The name under which `deployed.py` imports it."""
-
-
 class Request(BaseModel):
     """One message of the transfer `id`. Without a chunk, it asks how that transfer stands."""
 
