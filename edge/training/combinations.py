@@ -1,6 +1,6 @@
 """Learning sparse combinations, one round each, from the samples that no earlier round covered."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -19,12 +19,13 @@ _LAMBDA_QUANTILE, _MU_QUANTILE = 0.95, 0.95
 _PATIENCE = 6
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class CombinationsParams:
     """How to train. `SparseCombinations` describes each setting."""
 
     n_atoms: int = 2
     max_combinations: int = 48
+    _: KW_ONLY
     lam: float | None = None
     threshold: float | None = None
     mu: float | None = None
@@ -40,7 +41,8 @@ class CombinationsParams:
     memory: float | None = MEMORY
     random_state: int | None = 0
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Refuse settings that are out of range. scikit-learn wants that done when fitting."""
         for name in ("n_atoms", "max_combinations", "max_steps"):
             if not isinstance(value := getattr(self, name), int | np.integer) or value < 1:
                 raise InputError(f"{name} must be a whole number of at least 1, got {value!r}")
@@ -61,6 +63,7 @@ def fit_combinations(X: ArrayLike, **settings: Any) -> Combinations:
 
 def learn(X: ArrayLike, params: CombinationsParams) -> tuple[Combinations, float]:
     """Return the model of X (n, p), and the lambda that it was trained with."""
+    params.check()
     rows = checked_samples(X, np.float32)
     norms = _norms(rows)
     # With as many atoms as features, every sample would have no error.

@@ -11,7 +11,7 @@ from oddwatch.edge.frames import Doubles
 from oddwatch.edge.training.combinations import CombinationsParams, learn
 
 
-class SparseCombinations(OutlierMixin, BaseEstimator):  # type: ignore[misc]
+class SparseCombinations(CombinationsParams, OutlierMixin, BaseEstimator):  # type: ignore[misc]
     """Find samples that lie far from every one of a few small subspaces.
 
     Subspaces pass through the origin, so whatever makes a sample strange must show in its direction.
@@ -39,38 +39,9 @@ class SparseCombinations(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         offset_: -T.
     """
 
-    def __init__(
-        self,
-        n_atoms: int = CombinationsParams.n_atoms,
-        max_combinations: int = CombinationsParams.max_combinations,
-        *,
-        lam: float | None = CombinationsParams.lam,
-        threshold: float | None = CombinationsParams.threshold,
-        mu: float | None = CombinationsParams.mu,
-        contamination: float = CombinationsParams.contamination,
-        coverage: float = CombinationsParams.coverage,
-        min_share: float = CombinationsParams.min_share,
-        solver: str = CombinationsParams.solver,
-        step: float = CombinationsParams.step,
-        max_steps: int = CombinationsParams.max_steps,
-        tol: float = CombinationsParams.tol,
-        max_weight: float = CombinationsParams.max_weight,
-        reach: float | None = CombinationsParams.reach,
-        memory: float | None = CombinationsParams.memory,
-        random_state: int | None = CombinationsParams.random_state,
-    ) -> None:
-        self.n_atoms, self.max_combinations = n_atoms, max_combinations
-        self.lam, self.threshold, self.mu = lam, threshold, mu
-        self.contamination, self.coverage, self.min_share = contamination, coverage, min_share
-        self.solver, self.step, self.max_steps, self.tol = solver, step, max_steps, tol
-        self.max_weight, self.reach, self.memory = max_weight, reach, memory
-        self.random_state = random_state
-
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from X (n, p), whose rows are mostly normal. `y` is ignored."""
-        self.model_, self.lam_ = learn(
-            validate_data(self, X, dtype=np.float32), CombinationsParams(**self.get_params())
-        )
+        self.model_, self.lam_ = learn(validate_data(self, X, dtype=np.float32), self)
         self.offset_ = -self.model_.threshold
         return self
 

@@ -51,6 +51,7 @@ def learn(
     X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, params: DictionaryParams
 ) -> tuple[Dictionary, Convergence]:
     """Return the model, whose classes are the sorted labels as text, and how the solver ended."""
+    params.check()
     rows, names = checked_samples(X, np.float64, y), np.asarray(y)
     if groups is not None and np.shape(groups) != names.shape:
         raise InputError(f"expected a group for each of the {len(rows)} samples, got {np.shape(groups)}")

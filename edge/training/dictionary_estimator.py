@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin as FeatureNames
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -14,7 +15,7 @@ from oddwatch.edge.training.dictionary import learn, unit_rows, warn_unless_conv
 from oddwatch.edge.training.dictionary_solver import DictionaryParams
 
 
-class AnalysisDictionary(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class AnalysisDictionary(DictionaryParams, FeatureNames, ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Split samples into a low-rank part XZ and sparse errors E, and learn a projection that parts classes.
 
     Each sample is brought to unit length, so its length is lost. `predict` always names a known class;
@@ -39,33 +40,12 @@ class AnalysisDictionary(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
         converged_, n_iter_, residual_: How the solver ended.
     """
 
-    def __init__(
-        self,
-        alpha: float = DictionaryParams.alpha,
-        lam: float = DictionaryParams.lam,
-        *,
-        eta: float = DictionaryParams.eta,
-        width: int | None = DictionaryParams.width,
-        ridge: float = DictionaryParams.ridge,
-        n_components: int | None = DictionaryParams.n_components,
-        mu: float = DictionaryParams.mu,
-        rho: float = DictionaryParams.rho,
-        mu_max: float = DictionaryParams.mu_max,
-        tol: float = DictionaryParams.tol,
-        max_iter: int = DictionaryParams.max_iter,
-        rejection: float = DictionaryParams.rejection,
-    ) -> None:
-        self.alpha, self.lam, self.eta = alpha, lam, eta
-        self.width, self.ridge, self.n_components = width, ridge, n_components
-        self.mu, self.rho, self.mu_max = mu, rho, mu_max
-        self.tol, self.max_iter, self.rejection = tol, max_iter, rejection
-
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from X (n, p) and its labels y (n,). Rows of one group are held out together."""
         rows, names = validate_data(self, X, y, dtype=np.float64, ensure_min_features=2)
         check_classification_targets(names)
         self.classes_ = np.unique(names)
-        self.model_, convergence = learn(rows, names, groups, DictionaryParams(**self.get_params()))
+        self.model_, convergence = learn(rows, names, groups, self)
         self.converged_, self.n_iter_, self.residual_ = convergence
         self._n_features_out = self.model_.Omega.shape[1]
         warn_unless_converged(convergence, ConvergenceWarning)

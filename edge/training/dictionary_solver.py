@@ -4,7 +4,7 @@ Samples are columns here, as in the equations. With X = U diag(s) V', every iter
 a matrix of at most as many rows as X has, and only those matrices are held.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,13 @@ from oddwatch.edge.frames import Doubles
 _NEGLIGIBLE = 1e-10  # Of the largest eigenvalue.
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class DictionaryParams:
     """How to train. `AnalysisDictionary` describes each setting."""
 
     alpha: float = 1.0
     lam: float = 0.8
+    _: KW_ONLY
     eta: float = 1.5
     width: int | None = None
     ridge: float = 0.15
@@ -33,7 +34,8 @@ class DictionaryParams:
     max_iter: int = 200
     rejection: float = 0.04
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Refuse settings that are out of range. scikit-learn wants that done when fitting."""
         for name in ("width", "n_components", "max_iter"):
             if (value := getattr(self, name)) is None and name != "max_iter":
                 continue

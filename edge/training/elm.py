@@ -1,6 +1,6 @@
 """Fitting a weighted extreme learning machine: beta in closed form, and C and the width by trial."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -21,18 +21,20 @@ _FOLDS, _TRIAL_ROWS = 5, 1000  # Trials use at most this many rows of each class
 _CHUNK = 1024
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ELMParams:
     """How to train. `WeightedELM` describes each setting."""
 
     n_nodes: int = 256
     activation: Literal["gaussian", "sigmoid"] = "gaussian"
+    _: KW_ONLY
     C: float | None = None
     width: float | None = None
     weighted: bool = True
     random_state: int | None = 0
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Refuse settings that are out of range. scikit-learn wants that done when fitting."""
         if not isinstance(self.n_nodes, int | np.integer) or self.n_nodes < 1:
             raise InputError(f"n_nodes must be a whole number of at least 1, got {self.n_nodes!r}")
         for name in ("C", "width"):
@@ -49,6 +51,7 @@ def fit_elm(X: ArrayLike, strange: ArrayLike, **settings: Any) -> ELM:
 
 def learn(X: ArrayLike, strange: ArrayLike, params: ELMParams) -> tuple[ELM, ELMParams]:
     """Return the model, and the params with the C and the width that it was trained with."""
+    params.check()
     rows, flags = checked_samples(X, np.float32, strange), np.asarray(strange, bool)
     if flags.all() or not flags.any():
         raise InputError("the samples are all of one class; give both normal and strange ones")

@@ -13,7 +13,7 @@ from oddwatch.edge.frames import Doubles
 from oddwatch.edge.training.elm import ELMParams, learn
 
 
-class WeightedELM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class WeightedELM(ELMParams, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Tell a rare class from a common one, with a random hidden layer and output weights in closed form.
 
     Features are standardised first. There must be exactly two classes.
@@ -35,20 +35,6 @@ class WeightedELM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         C_, width_: The values used.
     """
 
-    def __init__(
-        self,
-        n_nodes: int = ELMParams.n_nodes,
-        activation: str = ELMParams.activation,
-        *,
-        C: float | None = ELMParams.C,
-        width: float | None = ELMParams.width,
-        weighted: bool = ELMParams.weighted,
-        random_state: int | None = ELMParams.random_state,
-    ) -> None:
-        self.n_nodes, self.activation = n_nodes, activation
-        self.C, self.width, self.weighted = C, width, weighted
-        self.random_state = random_state
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
@@ -62,7 +48,7 @@ class WeightedELM(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(sizes) > 2:
             raise InputError(f"Only binary classification is supported. Got {len(sizes)} classes")
         self.rare_class_ = self.classes_[-1 if sizes[-1] <= sizes[0] else 0]
-        self.model_, params = learn(rows, labels == self.rare_class_, ELMParams(**self.get_params()))
+        self.model_, params = learn(rows, labels == self.rare_class_, self)
         self.C_, self.width_ = params.C, params.width
         return self
 
