@@ -16,8 +16,8 @@ from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import VideoClip, find_clips
 from oddwatch.edge import Pipeline
+from oddwatch.edge.actions.training import fit_actions
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.training.actions import fit_actions
 from oddwatch.edge.training.camera import train
 from oddwatch.edge.warm_up import warm_up
 from oddwatch.export.backends import BackendName, choose_backend

@@ -192,12 +192,3 @@ def _explain(trackers: list[IncidentTracker], cells: tuple[int, int]) -> Explana
     for tracker in trackers:
         np.maximum(heat, tracker.heat(), out=heat)
     return Explanation({tracker.kind: tracker.score for tracker in trackers}, heat)
-
-
-def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
-    from oddwatch.edge import warm_up
-
-    warm_up.warm_up(bundle, backend)
-
-
-GAP_S = 2.0

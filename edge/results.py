@@ -8,7 +8,6 @@ import numpy as np
 
 from oddwatch.edge.frames import Floats
 
-Kind = Literal["motion", "change", "trajectory", "action"]
 Health = Literal["starting", "ok", "offline", "frozen", "blocked", "moved"]
 Box = tuple[int, int, int, int]
 """Left, top, right, bottom; the last two are exclusive."""

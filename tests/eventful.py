@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oddwatch.device.demo.street import EAST_Y, WEST_Y, Street, cyclist, walker, westward
 from oddwatch.device.frames.encode import write_video
-from oddwatch.edge.training.actions import describe_clip, fit_actions
+from oddwatch.edge.actions.training import describe_clip, fit_actions
 from tests.gestures import doing, example
 
 ALERT_ON = "wave"

@@ -1,5 +1,7 @@
 """What light, weather, mounts and networks do to a camera's picture: effects for the drawn street."""
 
+from dataclasses import dataclass
+
 import av
 import numpy as np
 from scipy import ndimage
@@ -173,3 +175,18 @@ def lose_packets(source, target, numbers, keep=0.0):
                 packet.pts, packet.dts, packet.time_base = whole.pts, whole.dts, whole.time_base
             packet.stream = stream
             after.mux(packet)
+
+
+@dataclass(frozen=True)
+class LightChange:
+    """An effect: the light goes to `gain` over `ramp_s`, on the left `share` of the view."""
+
+    start_s: float
+    gain: float
+    ramp_s: float = 0.1
+    share: float = 1.0
+
+    def __call__(self, picture, time_s: float):
+        gain = np.interp(time_s, (self.start_s, self.start_s + self.ramp_s), (1, self.gain))
+        picture[:, : round(self.share * picture.shape[1])] *= float(gain)
+        return picture

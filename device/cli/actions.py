@@ -35,7 +35,7 @@ def train(
     """
     from oddwatch.device.batch.examples import confusion_table, find_examples
     from oddwatch.device.batch.merging import ACTIONS, check_output, contents, with_parts
-    from oddwatch.edge.training.actions import train_actions
+    from oddwatch.edge.actions.training import train_actions
     from oddwatch.export.bundles import load, save
 
     earlier = load(base) if base else None
@@ -79,7 +79,7 @@ def predict(model: Model, videos: Videos) -> None:
 
 def _describe(clips: Sequence[VideoClip]) -> Iterator[Floats]:
     from oddwatch.device.batch.workers import ClipMap
-    from oddwatch.edge.training.actions import describe_clip
+    from oddwatch.edge.actions.training import describe_clip
 
     with progress_bar() as progress:
         progress("Watching", 0, len(clips))

@@ -133,21 +133,6 @@ def passers_by(seconds: float, seed: int = 0, every_s: float = 6) -> tuple[Actor
 
 
 @dataclass(frozen=True)
-class LightChange:
-    """An effect: the light goes to `gain` over `ramp_s`, on the left `share` of the view."""
-
-    start_s: float
-    gain: float
-    ramp_s: float = 0.1
-    share: float = 1.0
-
-    def __call__(self, picture: Floats, time_s: float) -> Floats:
-        gain = np.interp(time_s, (self.start_s, self.start_s + self.ramp_s), (1, self.gain))
-        picture[:, : round(self.share * picture.shape[1])] *= float(gain)
-        return picture
-
-
-@dataclass(frozen=True)
 class Street:
     """A clip of the street. It can go straight to training, to a `Pipeline` or into a video file."""
 

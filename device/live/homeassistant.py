@@ -8,7 +8,8 @@ from importlib.metadata import version
 from typing import Any, NamedTuple, get_args
 
 from oddwatch.device.delivery.mqtt import Publisher
-from oddwatch.edge.results import Health, Kind
+from oddwatch.edge.bundle import KINDS
+from oddwatch.edge.results import Health
 from oddwatch.edge.settings import LEAST_SENSITIVITY, MOST_SENSITIVITY
 
 _Config = dict[str, Any]
@@ -107,7 +108,7 @@ def _entities(topics: str) -> dict[str, _Config]:
         "event": {
             "platform": "event",
             "name": "Last event",
-            "event_types": get_args(Kind),
+            "event_types": [kind.name for kind in KINDS],
             "state_topic": f"{topics}/live",
         },
         "snapshot": {

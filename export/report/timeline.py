@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from oddwatch.edge.frames import Doubles
-from oddwatch.edge.pipeline import GAP_S
+from oddwatch.edge.pacing import GAP_S
 from oddwatch.export.report.charts import Axis, Chart
 
 Mark = Literal["label", "fault", "event"]

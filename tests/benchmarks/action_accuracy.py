@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from oddwatch.device.batch.examples import find_examples
-from oddwatch.edge.training.actions import describe_clip, fit_actions
+from oddwatch.edge.actions.training import describe_clip, fit_actions
 from tests.benchmarks.timing import Row
 from tests.data import DATA, oddwatch
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from oddwatch.device.frames.footage import find_clips
 from oddwatch.edge import Pipeline, Settings
-from oddwatch.edge.training.actions import describe_clip, fit_actions
+from oddwatch.edge.actions.training import describe_clip, fit_actions
 from oddwatch.edge.training.camera import train
 from tests.benchmarks.timing import best_times, ratio_row
 from tests.data import DATA

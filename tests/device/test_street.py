@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddwatch.device.demo.street import LightChange, Street, passers_by, walker
+from oddwatch.device.demo.street import Street, passers_by, walker
+from tests.weather import LightChange
 
 
 def pictures(street):

@@ -11,7 +11,6 @@ from oddwatch.device.demo.street import (
     EAST_Y,
     ROAD_Y,
     WEST_Y,
-    LightChange,
     box,
     car,
     cyclist,
@@ -79,13 +78,13 @@ def decoded(path):
 @pytest.mark.parametrize("frames", [1, 3, 10])
 def test_the_light_drops(street_bundle, frames, share):
     start_s = 5 + frames / FPS
-    street = with_rider(start_s, LightChange(3, 0.4, frames / FPS, share))
+    street = with_rider(start_s, weather.LightChange(3, 0.4, frames / FPS, share))
     assert_undisturbed(play(street_bundle, street), start_s)
 
 
 @pytest.mark.parametrize("share", [1, 1 / 3])
 def test_a_lasting_drop_in_light_is_no_change(street_bundle, share):
-    assert_undisturbed(play(street_bundle, with_rider(22, LightChange(3, 0.4, 0.3, share))), 22)
+    assert_undisturbed(play(street_bundle, with_rider(22, weather.LightChange(3, 0.4, 0.3, share))), 22)
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,10 @@ import pytest
 
 from oddwatch.device.demo.street import Street, car, eastward, walker
 from oddwatch.edge.actions.model import ActionModel
+from oddwatch.edge.actions.training import MOST_WINDOWS, describe_clip, train_actions
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.pipeline import Pipeline
-from oddwatch.edge.training.actions import MOST_WINDOWS, describe_clip, train_actions
 from oddwatch.edge.training.dictionary import fit_dictionary
 from oddwatch.edge.training.passes import choose_view
 from oddwatch.export import load, save
