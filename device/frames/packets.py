@@ -17,6 +17,9 @@ from oddwatch.device.frames.h264 import Numbering
 FALLBACK_FPS = 25.0
 """For video that states neither timestamps nor a rate."""
 
+UNTIMED = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}
+"""Formats that carry no timestamps. FFmpeg would make some up at 25 frames a second."""
+
 _BEFORE_PYAV_19 = int(av.__version__.partition(".")[0]) < 19
 # Those releases would refuse a video whose title is not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _BEFORE_PYAV_19 else {}
@@ -25,12 +28,12 @@ _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _BEFORE_PYAV_19 els
 class Encoding:
     """How the video of one file or connection is coded. It stays usable after that has closed."""
 
-    def __init__(self, stream: VideoStream, by_arrival: bool) -> None:
+    def __init__(self, stream: VideoStream, by_arrival: bool, fps: float | None = None) -> None:
         self.context = stream.codec_context
         self.codec = self.context.codec.canonical_name
-        self.tick_s = 1e-9 if by_arrival else float(stream.time_base or 0)
-        self.interval_s = 1 / float(stream.guessed_rate or stream.average_rate or FALLBACK_FPS)
-        self.decoding_times_only = by_arrival or stream.container.format.name in ("avi", "asf")
+        self.tick_s = 1e-9 if by_arrival or fps else float(stream.time_base or 0)
+        self.interval_s = 1 / float(fps or stream.guessed_rate or stream.average_rate or FALLBACK_FPS)
+        self.decoding_times_only = by_arrival or bool(fps) or stream.container.format.name in ("avi", "asf")
         """FFmpeg's guess at the times of showing is then out of order with B-frames."""
         self._holder = av.open(io.BytesIO(), "w", format="null")
         self.template = self._holder.add_stream_from_template(stream, opaque=True)
@@ -84,15 +87,18 @@ def read_packets(
     *,
     by_arrival: bool = False,
     copy: bool = False,
+    live: bool = False,
+    fps: float | None = None,
 ) -> Iterator[Packet]:
     """Yield the packets in decoding order. An error in reading the container is raised.
 
-    `by_arrival` replaces their timestamps with the time of reading. `copy` is for a device, whose driver
-    only lends its buffers.
+    `by_arrival` replaces their timestamps with the time of reading, and `fps` with even ones. `copy` is for
+    a device, whose driver only lends its buffers. `live` says that the packets arrive as they are filmed.
     """
-    encoding = Encoding(stream, by_arrival)
+    encoding = Encoding(stream, by_arrival, fps)
     clock = StreamClock(encoding.tick_s, encoding.interval_s)
     numbering = Numbering(encoding.context.extradata or b"") if encoding.codec == "h264" else None
+    count = 0
     for data in container.demux(stream):
         if not data.size:
             continue  # The end, or a placeholder for a dropped frame.
@@ -101,6 +107,9 @@ def read_packets(
         data.stream = encoding.template  # The source's own is freed when it closes.
         if by_arrival:
             data.pts = data.dts = time.monotonic_ns()
+        elif fps:
+            data.pts = data.dts = round(count / fps / encoding.tick_s)
+            count += 1
         dts, keyframe = data.dts, data.is_keyframe
         pts = dts if data.pts is None else data.pts
         time_s = clock.time_s(pts, reordered=not keyframe)

@@ -11,7 +11,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from oddwatch.device.frames.decoder import decode
-from oddwatch.device.frames.packets import Packet, Tap, open_file, read_packets, video_stream
+from oddwatch.device.frames.packets import UNTIMED, Packet, Tap, open_file, read_packets, video_stream
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
 
@@ -26,10 +26,14 @@ _FRAMES_PER_REPORT = 256
 
 
 class VideoFile:
-    """An open file, which `frames`, `packets` or a `with` closes. Raises InputError if it is no video."""
+    """An open file, which `frames`, `packets` or a `with` closes. Raises InputError if it is no video.
 
-    def __init__(self, path: Path) -> None:
+    `fps` is the rate of video without timestamps. Other video keeps its own.
+    """
+
+    def __init__(self, path: Path, fps: float | None = None) -> None:
         self._path, self._container = path, _open(path)
+        self._fps = fps if self._container.format.name in UNTIMED else None
         stream = video_stream(self._container)
         if self._container.metadata.get("comment") == ANNOTATED:
             fault = "was made by --annotate and is drawn on: give the recording itself"
@@ -57,7 +61,8 @@ class VideoFile:
         frame, damaged = None, False
         try:
             with self:
-                for count, frame in enumerate(decode(read_packets(self._container, self._stream, tap)), 1):
+                packets = read_packets(self._container, self._stream, tap, fps=self._fps)
+                for count, frame in enumerate(decode(packets), 1):
                     if not count % _FRAMES_PER_REPORT and self.stated_length_s:
                         report(min(frame.time_s / self.stated_length_s, 1))
                     damaged |= frame.damaged
@@ -71,7 +76,7 @@ class VideoFile:
         end_s, damaged = None, False
         try:
             with self:
-                for packet in read_packets(self._container, self._stream):
+                for packet in read_packets(self._container, self._stream, fps=self._fps):
                     end_s = max(packet.time_s, end_s or 0.0)
                     damaged |= packet.after_loss
                     yield packet
