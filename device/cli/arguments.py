@@ -1,10 +1,27 @@
 """Arguments that several commands share."""
 
 import math
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+
+def _unix_time(text: str) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            "give a local time such as 2026-03-14T09:30, or add a zone such as Z or +01:00."
+        ) from None
+
+
+def _rate(fps: float | None) -> float | None:
+    if fps is not None:
+        check_positive(fps, "--fps")
+    return fps
+
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A bundle made by `oddwatch train`.")]
 Videos = Annotated[
@@ -24,6 +41,27 @@ Backend = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Continuous = Annotated[bool, typer.Option("--continuous", help="The clips are one recording, in order.")]
+Start = Annotated[
+    float | None,
+    typer.Option(
+        "--start",
+        metavar="TIME",
+        parser=_unix_time,
+        help="When the first undated clip starts, such as 2026-03-14T09:30. The others follow it.",
+    ),
+]
+CameraName = Annotated[
+    str | None, typer.Option("--camera", metavar="NAME", help="The camera to take from a Frigate tree.")
+]
+Fps = Annotated[
+    float | None,
+    typer.Option(
+        "--fps",
+        metavar="RATE",
+        callback=_rate,
+        help="Frames a second of numbered images, and of video without timing.",
+    ),
+]
 FrozenWeights = Annotated[
     bool, typer.Option("--frozen-weights", help="Keep the trained weights, with no online update.")
 ]

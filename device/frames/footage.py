@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from oddwatch.device.frames.dates import date_of
 from oddwatch.device.frames.folders import is_image, search_folder
 from oddwatch.device.frames.packets import Tap
 from oddwatch.device.frames.reading import on_share_read
@@ -33,6 +34,12 @@ class VideoClip:
     path: Path
     images: tuple[str, ...] = ()
     """File names within `path`, in order. Empty for a video file."""
+    start_s: float | None = field(default=None, kw_only=True)
+    """The Unix time of the first frame, where it is known."""
+    series: str = field(default="", kw_only=True)
+    """The same for dated clips of one camera."""
+    fps: float | None = field(default=None, kw_only=True)
+    """The rate of numbered images, and of video without timing."""
     if_unreadable: Literal["raise", "warn", "incomplete"] = field(default="raise", kw_only=True)
     """Set by `readable`, since a recorder may delete a file in the middle of a long job."""
     known_length_s: float | None = field(default=None, kw_only=True)
@@ -44,7 +51,7 @@ class VideoClip:
             if self.images:
                 yield from self._image_frames()
             else:
-                yield from VideoFile(self.path).frames(tap, on_share_read.get())
+                yield from VideoFile(self.path, self.fps).frames(tap, on_share_read.get())
         except InputError as error:
             if self.if_unreadable == "raise":
                 raise
@@ -53,11 +60,11 @@ class VideoClip:
     def stated_length_s(self) -> float:
         """How long the clip claims to be, or 0."""
         if self.images:
-            return len(self.images) / IMAGE_FPS
+            return len(self.images) / (self.fps or IMAGE_FPS)
         if self.known_length_s is not None:
             return self.known_length_s
         try:
-            with VideoFile(self.path) as file:
+            with VideoFile(self.path, self.fps) as file:
                 return file.stated_length_s
         except InputError:
             return 0.0
@@ -74,7 +81,9 @@ class VideoClip:
                 faults.append(error)
                 bad = True
             while frame is not None and given <= index:
-                yield frame._replace(time_s=given / IMAGE_FPS, damaged=frame.damaged or bad or given < index)
+                yield frame._replace(
+                    time_s=given / (self.fps or IMAGE_FPS), damaged=frame.damaged or bad or given < index
+                )
                 given += 1
         if frame is None:
             raise faults[0]
@@ -117,7 +126,7 @@ def readable(
 def _checked(clip: VideoClip) -> VideoClip | InputError:
     """Decode one picture, and note the length while the file is open."""
     try:
-        file = None if clip.images else VideoFile(clip.path)
+        file = None if clip.images else VideoFile(clip.path, clip.fps)
         height, width = next((file or clip).frames()).luma.shape
     except InputError as error:
         return error
@@ -132,7 +141,9 @@ def _leave_out(fault: InputError, incomplete: bool) -> None:
     log.warning("Left out: %s", str(fault), extra={"once": True, "incomplete": incomplete})
 
 
-def find_clips(paths: Sequence[Path]) -> list[VideoClip]:
+def find_clips(
+    paths: Sequence[Path], *, start: float | None = None, camera: str | None = None, fps: float | None = None
+) -> list[VideoClip]:
     """The clips in `paths`, in the order given and in natural order within a folder.
 
     A clip is named by its path relative to the folder given, or else by its own name. If two would
@@ -153,6 +164,11 @@ def find_clips(paths: Sequence[Path]) -> list[VideoClip]:
     places: dict[Path, VideoClip] = {}
     for clip in clips:
         places.setdefault(Path(os.path.abspath(clip.path)), clip)
+    for place, clip in places.items():
+        dated = date_of(place.as_posix())
+        places[place] = replace(
+            clip, fps=fps, start_s=dated.start_s if dated else None, series=dated.series if dated else ""
+        )
     if len({clip.name for clip in places.values()}) == len(places):
         return list(places.values())
     root = os.path.commonpath([place.parent for place in places])
