@@ -13,10 +13,10 @@ from oddwatch.device.frames.footage import VideoClip, find_clips
 from oddwatch.edge.errors import InputError
 
 
-def find_examples(folder: Path) -> list[tuple[str, VideoClip]]:
+def find_examples(folder: Path, fps: float | None = None) -> list[tuple[str, VideoClip]]:
     """Return each clip with its action, which is the name of the first folder on the way to it."""
     examples = []
-    for clip in find_clips([folder]):
+    for clip in find_clips([folder], fps=fps):
         action, nested, _ = clip.name.partition("/")
         if not nested:
             raise InputError(

@@ -2,12 +2,14 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from oddwatch.device.frames.pictures import to_jpeg, to_rgb
+from oddwatch.device.frames.recordings import Recording
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.frames import Clip
+from oddwatch.edge.frames import Clip, Frame
 from oddwatch.edge.training.correction import with_oddities
 from oddwatch.edge.training.fitting import Trained
 from oddwatch.edge.training.passes import Passes
@@ -23,6 +25,8 @@ _BACKDROPS = 6
 class _Still(NamedTuple):
     contrast: float
     jpeg: bytes
+    place: tuple[str, float]
+    """The name of its file, and its time there."""
 
 
 def training_report(name: str, trained: Trained, passes: Passes, extended: Bundle | None = None) -> bytes:
@@ -45,9 +49,8 @@ def training_report(name: str, trained: Trained, passes: Passes, extended: Bundl
     for score, (_, kind, number, time_s, finding) in strangest:
         still = stills[number].get(time_s)
         picture = still.jpeg if still else None
-        cards.append(
-            OddityCard(clips[number].name, time_s, kind, score, finding.reason, finding.box, picture)
-        )
+        place = still.place if still else (clips[number].name, time_s)
+        cards.append(OddityCard(*place, kind, score, finding.reason, finding.box, picture))
     # In a strange moment something is in the way, so it must be much clearer to serve.
     candidates = [
         (still.contrast / (2 if time_s else 1), still.jpeg)
@@ -63,12 +66,23 @@ def _stills(job: tuple[Clip, list[float]]) -> dict[float, _Still]:
     clip, times_s = job
     stills: dict[float, _Still] = {}
     try:
-        for frame in clip.frames():
+        for frame, place in _placed_frames(clip):
             if frame.time_s >= times_s[len(stills)]:
                 rgb = to_rgb(frame, _SIDE)
-                stills[times_s[len(stills)]] = _Still(float(rgb.std()), to_jpeg(rgb, _JPEG_BYTES))
+                stills[times_s[len(stills)]] = _Still(float(rgb.std()), to_jpeg(rgb, _JPEG_BYTES), place)
                 if len(stills) == len(times_s):
                     break
     except InputError as error:
         log.warning("The report lacks a picture: %s", error)
     return stills
+
+
+def _placed_frames(clip: Clip) -> Iterator[tuple[Frame, tuple[str, float]]]:
+    if not isinstance(clip, Recording):
+        yield from ((frame, (clip.name, frame.time_s)) for frame in clip.frames())
+        return
+    for file, frames in clip.segments():
+        start_s = None
+        for frame in frames:
+            start_s = frame.time_s - file.from_s if start_s is None else start_s
+            yield frame, (file.name, frame.time_s - start_s)

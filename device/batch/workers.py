@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from joblib import Parallel, cpu_count, delayed
 
 from oddwatch.device.frames.footage import VideoClip
+from oddwatch.device.frames.recordings import Recording
 from oddwatch.edge.errors import InputError
 
 Item = TypeVar("Item")
@@ -35,13 +36,10 @@ class ClipMap:
     Big or long footage goes to workers at once. Other work moves to them after `serial_s`.
     """
 
-    def __init__(self, clips: Sequence[VideoClip], serial_s: float = _SERIAL_S) -> None:
-        self._workers = min(len(clips), cpu_count(), _MAX_WORKERS)
-        size = sum(clip.path.stat().st_size for clip in clips if clip.path.is_file())
-        # A quiet camera packs hours into a small file.
-        lengths_s = accumulate(clip.stated_length_s() for clip in clips)
-        big = self._workers > 1 and (size >= _BIG_BYTES or any(sum_s >= _LONG_S for sum_s in lengths_s))
-        self._serial_s = 0.0 if big else serial_s
+    def __init__(self, work: Sequence[VideoClip | Recording], serial_s: float = _SERIAL_S) -> None:
+        self._workers = min(len(work), cpu_count(), _MAX_WORKERS)
+        clips = [clip for each in work for clip in (each.clips if isinstance(each, Recording) else [each])]
+        self._serial_s = 0.0 if self._workers > 1 and _is_big(clips) else serial_s
 
     def __call__(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         waiting = list(items)[::-1]
@@ -56,19 +54,34 @@ class ClipMap:
             yield from spread(parallel, function, reversed(waiting))
 
 
+def _is_big(clips: Sequence[VideoClip]) -> bool:
+    """Looks at no more files than it takes to tell."""
+    sizes = accumulate(clip.path.stat().st_size for clip in clips if clip.path.is_file())
+    # A quiet camera packs hours into a small file.
+    lengths_s = accumulate(clip.stated_length_s() for clip in clips)
+    return any(size >= _BIG_BYTES for size in sizes) or any(sum_s >= _LONG_S for sum_s in lengths_s)
+
+
 @contextmanager
-def open_workers(clips: list[VideoClip], cluster: str | None) -> Iterator[tuple[list[VideoClip], Map]]:
-    """The clips as the workers will find them, and a `map` over local cores or the Dask `cluster`."""
+def open_workers(parts: list[Recording], cluster: str | None) -> Iterator[tuple[list[Recording], Map]]:
+    """The parts as the workers will find them, and a `map` over local cores or the Dask `cluster`."""
     if cluster is None:
-        yield clips, ClipMap(clips)
+        yield parts, ClipMap(parts)
         return
     try:
         from oddwatch.device.batch.cluster import cluster_parallel
     except ImportError:
         raise InputError("--cluster needs Dask: install it with `pip install 'oddwatch[cluster]'`.") from None
-    clips = [replace(clip, path=clip.path.absolute()) for clip in clips]
-    with cluster_parallel(cluster, clips) as parallel:
-        yield clips, partial(spread, parallel)
+    parts = [Recording([replace(clip, path=clip.path.absolute()) for clip in part.clips]) for part in parts]
+    # A clip that has not been opened here may be unreadable everywhere, and is then only left out.
+    opened = [
+        clip
+        for part in parts
+        for clip in part.clips
+        if clip.images or clip.known_length_s is not None or clip.if_unreadable == "raise"
+    ]
+    with cluster_parallel(cluster, opened) as parallel:
+        yield parts, partial(spread, parallel)
 
 
 def spread(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import Base, Model, NewModel, Videos
+from oddwatch.device.cli.arguments import Base, Fps, Model, NewModel, Videos
 from oddwatch.device.cli.console import progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.text import counted, listed
@@ -28,6 +28,7 @@ def train(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder of clips for each action.")],
     output: NewModel,
     base: Base = None,
+    fps: Fps = None,
 ) -> None:
     """Learn actions from FOLDER/<action>/<clip>, with one actor in each clip.
 
@@ -40,7 +41,7 @@ def train(
 
     earlier = load(base) if base else None
     check_output(output, contents(earlier) | {ACTIONS})
-    actions, clips = zip(*find_examples(folder), strict=True)
+    actions, clips = zip(*find_examples(folder, fps), strict=True)
     descriptors = list(_describe(clips))
     if still := [str(clip.path) for clip, rows in zip(clips, descriptors, strict=True) if not len(rows)]:
         raise InputError(f"Too little moves in {listed(still)}: remove it, or record it again.")
@@ -54,7 +55,7 @@ def train(
 
 
 @app.command()
-def predict(model: Model, videos: Videos) -> None:
+def predict(model: Model, videos: Videos, fps: Fps = None) -> None:
     """Print clip,action,distance for each clip. From a distance of 1 the action is unknown.
 
     Example: oddwatch actions predict yard.npz clips
@@ -66,7 +67,7 @@ def predict(model: Model, videos: Videos) -> None:
     actions = load(model).actions
     if actions is None or not actions.for_camera:
         raise InputError(f"{model} has no action model; add one with `oddwatch actions train --base`")
-    clips, table = find_clips(videos), csv.writer(sys.stdout, lineterminator="\n")
+    clips, table = find_clips(videos, fps=fps), csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(("clip", "action", "distance"))
     for clip, descriptors in zip(clips, _describe(clips), strict=True):
         if len(descriptors):

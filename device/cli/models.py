@@ -10,8 +10,12 @@ import typer
 from oddwatch.device.cli.arguments import (
     AsJson,
     Base,
+    CameraName,
+    Continuous,
+    Fps,
     Model,
     NewModel,
+    Start,
     Videos,
     check_positive,
     check_report_name,
@@ -41,6 +45,10 @@ def train(
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
     ] = None,
+    continuous: Continuous = False,
+    start: Start = None,
+    camera: CameraName = None,
+    fps: Fps = None,
 ) -> None:
     """Learn what is normal from one camera's ordinary footage.
 
@@ -63,6 +71,8 @@ def train(
     )
     from oddwatch.device.batch.workers import ClipMap, open_workers
     from oddwatch.device.frames.footage import find_clips, readable
+    from oddwatch.device.frames.recordings import join
+    from oddwatch.device.frames.splitting import split
     from oddwatch.export.atomic import write_whole
     from oddwatch.export.bundles import load, save
 
@@ -71,18 +81,20 @@ def train(
     if report:
         check_report_name(report)
     per_day = false_alarms_per_day or (earlier and earlier.false_alarms_per_day) or 5.0
-    clips, watched = find_clips(videos), read_mask(mask) if mask else stored_mask(earlier)
+    clips = find_clips(videos, start=start, camera=camera, fps=fps)
+    watched = read_mask(mask) if mask else stored_mask(earlier)
     with progress_bar() as progress:
         clips = readable(clips, each_counts=False, progress=progress)
-    with open_workers(clips, cluster) as (clips, spread), progress_bar() as progress:
+    parts = split(join(clips, continuous=continuous))
+    with open_workers(parts, cluster) as (parts, spread), progress_bar() as progress:
         from oddwatch.edge.training.camera import train as train_camera
         from oddwatch.edge.training.correction import extend
 
         if earlier and more:
-            trained = extend(earlier, clips, map=spread, progress=progress)
+            trained = extend(earlier, parts, map=spread, progress=progress)
         else:
             trained = train_camera(
-                clips, false_alarms_per_day=per_day, mask=watched, map=spread, progress=progress
+                parts, false_alarms_per_day=per_day, mask=watched, map=spread, progress=progress
             )
             bundle, changes = with_footage(earlier or same_camera(stored, trained.bundle), trained.bundle)
             if watched is not None and not mask:
@@ -96,7 +108,7 @@ def train(
 
         try:
             with progress_bar() as progress:
-                passes = Passes(ClipMap(clips), progress)
+                passes = Passes(ClipMap(parts), progress)
                 page = training_report(output.name, trained, passes, earlier if more else None)
             write_whole(report, page, private=True)
         except InputError as error:

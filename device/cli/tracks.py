@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import Base, Model, NewModel, Videos, check_table_name
+from oddwatch.device.cli.arguments import (
+    Base,
+    CameraName,
+    Continuous,
+    Fps,
+    Model,
+    NewModel,
+    Videos,
+    check_table_name,
+)
 from oddwatch.device.cli.console import progress_bar, wrote_model
 from oddwatch.edge.errors import InputError
 
@@ -30,7 +39,7 @@ TracksPath = Annotated[
 FrameSize = Annotated[
     str | None, typer.Option(metavar="WxH", help="For a camera's bundle: the size that x and y refer to.")
 ]
-Fps = Annotated[
+FrameRate = Annotated[
     float | None, typer.Option(metavar="N", help="For a camera's bundle: the rate that frame counts at.")
 ]
 
@@ -39,6 +48,9 @@ Fps = Annotated[
 def extract(
     videos: Videos,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="TRACKS.csv", help="The file to write.")],
+    continuous: Continuous = False,
+    camera: CameraName = None,
+    fps: Fps = None,
 ) -> None:
     """Follow what moves in recorded footage, and write the reliable tracks.
 
@@ -47,20 +59,22 @@ def extract(
     check_table_name(output, "--output")
     from oddwatch.device.batch.workers import ClipMap
     from oddwatch.device.frames.footage import find_clips, readable
-    from oddwatch.device.tabular.track_output import TRACKS_HEADER, clip_tracks, track_rows
+    from oddwatch.device.frames.recordings import join
+    from oddwatch.device.frames.splitting import split
+    from oddwatch.device.tabular.track_output import TRACKS_HEADER, recording_tracks, track_rows
     from oddwatch.export.atomic import replacing
 
-    clips, written = find_clips(videos), 0
+    clips, written = find_clips(videos, camera=camera, fps=fps), 0
     with replacing(output) as file, progress_bar() as progress:
         file.write(TRACKS_HEADER.encode())
-        clips = readable(clips, progress=progress)
-        progress("Tracking", 0, len(clips))
-        for number, found in enumerate(ClipMap(clips)(clip_tracks, clips)):
-            for points, source in found:
+        recordings = join(readable(clips, progress=progress), continuous=continuous)
+        parts = split(recordings, within_files=False)
+        progress("Tracking", 0, len(parts))
+        for done, found in enumerate(ClipMap(parts)(recording_tracks, parts), 1):
+            for track in found:
                 written += 1
-                rows = track_rows(written, points, source, clips[number].name)
-                file.write(rows.encode(errors="backslashreplace"))
-            progress("Tracking", number + 1, len(clips))
+                file.write(track_rows(written, *track).encode(errors="backslashreplace"))
+            progress("Tracking", done, len(parts))
     if not written:
         log.warning("No track was reliable. That takes something that moves apart from others for a while.")
     print(f"Wrote {output}. Tracks: {written}.")
@@ -72,7 +86,7 @@ def train(
     output: NewModel,
     base: Base = None,
     frame_size: FrameSize = None,
-    fps: Fps = None,
+    fps: FrameRate = None,
     isomap: Annotated[bool, typer.Option("--isomap", help="Embed the tracks with Isomap first.")] = False,
 ) -> None:
     """Learn which tracks are usual. A column named anomalous may mark those that are not.
@@ -115,7 +129,7 @@ def train(
 
 
 @app.command()
-def score(model: Model, tracks: TracksPath, frame_size: FrameSize = None, fps: Fps = None) -> None:
+def score(model: Model, tracks: TracksPath, frame_size: FrameSize = None, fps: FrameRate = None) -> None:
     """Print track_id,score,anomalous for each track.
 
     Example: oddwatch tracks score paths.npz monday.csv

@@ -28,6 +28,7 @@ _THEN = r"(?:[-_.T ]{0,3}|\ at\ )"
 _REST = r"(?=[^/]*$)"
 
 _FRIGATE = re.compile(rf"/{_YEAR}-{_MONTH}-{_DAY}/{_HOUR}/(?P<camera>[^/]+)/{_MINUTE}\.{_SECOND}\.mp4$")
+_FRIGATE_CAMERA = re.compile(rf"/{_YEAR}-{_MONTH}[-/]{_DAY}/{_HOUR}/(?P<camera>[^/]+)$")
 _IN_NAME = [
     re.compile(rf"{_DATE}{_THEN}{_TIME}{_ZONE}"),
     re.compile(rf"{_YEAR_LAST}{_THEN}{_TIME}{_ZONE}"),
@@ -81,6 +82,12 @@ def date_of(path: str) -> Dated | None:
     if (found := _UNIX.search(name)) and _EARLIEST_UNIX_S <= int(found[1]) <= time.time() + DAY_S:
         return Dated(float(f"{found[1]}.{found[2] or 0}"), _series(folder, found), bare_number=True)
     return None
+
+
+def camera_of_folder(folder: str) -> str | None:
+    """The camera whose hour this absolute path would hold in a Frigate tree."""
+    found = _FRIGATE_CAMERA.search(folder)
+    return found["camera"] if found else None
 
 
 def _series(folder: str, time_in_name: re.Match[str]) -> str:

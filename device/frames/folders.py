@@ -4,9 +4,10 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
-from oddwatch.edge.errors import InputError
+from oddwatch.device.frames.dates import camera_of_folder
 from oddwatch.edge.text import natural_key
 
 _VIDEO = re.compile(
@@ -21,43 +22,46 @@ def is_image(path: Path) -> bool:
     return bool(_IMAGE.fullmatch(path.suffix))
 
 
-def search_folder(root: Path) -> list[tuple[str, Path, tuple[str, ...]]]:
-    """The name, path and images of each clip under `root`, in natural order."""
+def search_folder(root: Path, camera: str | None = None) -> list[tuple[str, Path, tuple[str, ...]]]:
+    """The name, path and images of each clip under `root`, in natural order.
+
+    The folders that a Frigate tree has for other cameras than `camera` are not read.
+    """
     videos: list[tuple[str, Path, tuple[str, ...]]] = []
     sequences = []
-    for folder, files in _walk(root, set()):
+    for folder, files in _walk(root, set(), camera):
+        inner = "" if folder == root else f"{folder.relative_to(root).as_posix()}/"
         videos += [
-            (file.relative_to(root).as_posix(), file, ()) for file in files if _VIDEO.fullmatch(file.suffix)
+            (inner + file, folder / file, ()) for file in files if _VIDEO.fullmatch(os.path.splitext(file)[1])
         ]
-        if images := _numbered_images(files):
-            name = Path(os.path.abspath(root)).name if folder == root else folder.relative_to(root).as_posix()
-            sequences.append((name, folder, images))
+        if not videos and (images := _numbered_images(files)):
+            sequences.append((inner[:-1] or Path(os.path.abspath(root)).name, folder, images))
     # Pictures kept among recordings are a recorder's thumbnails and snapshots.
-    clips = videos or sequences
-    if not clips:
-        raise InputError(f"{root} holds no videos or numbered images: give the folder with the recordings.")
-    return sorted(clips, key=lambda clip: [natural_key(part) for part in clip[0].split("/")])
+    key = cache(natural_key)
+    return sorted(videos or sequences, key=lambda clip: [key(part) for part in clip[0].split("/")])
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, list[Path]]]:
-    """Yield each folder with its files, following links once and leaving out what is hidden."""
+def _walk(folder: Path, seen: set[Path], camera: str | None) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder with the names of its files, following links once and leaving out what is hidden."""
     seen.add(folder.resolve())
-    entries = sorted(
-        entry
-        for entry in folder.iterdir()
-        if not entry.name.startswith((".", "@eaDir", "$RECYCLE.BIN", "lost+found"))
-    )
-    folders = {entry: None for entry in entries if entry.is_dir()}
-    yield folder, [entry for entry in entries if entry not in folders]
-    for child in folders:
-        if child.resolve() not in seen:
-            yield from _walk(child, seen)
+    files: list[str] = []
+    folders: list[str] = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.name.startswith((".", "@eaDir", "$RECYCLE.BIN", "lost+found")):
+                is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                (folders if is_folder else files).append(entry.name)
+    yield folder, sorted(files)
+    for child in (folder / name for name in sorted(folders)):
+        wanted = camera is None or camera_of_folder(os.path.abspath(child)) in (None, camera)
+        if wanted and child.resolve() not in seen:
+            yield from _walk(child, seen, camera)
 
 
-def _numbered_images(files: list[Path]) -> tuple[str, ...]:
+def _numbered_images(files: list[str]) -> tuple[str, ...]:
     """The largest set of pictures whose names differ only in their numbers."""
     series = defaultdict(list)
-    for file in files:
+    for file in map(Path, files):
         if is_image(file) and _NUMBER.search(file.stem):
             series[_NUMBER.sub("0", file.stem.casefold())].append(file.name)
     names = max(series.values(), key=len, default=[])

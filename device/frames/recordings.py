@@ -10,7 +10,7 @@ from oddwatch.edge.pacing import GAP_S
 JITTER_S = 2.0
 """A clip that is named this near the end of the one before follows it. Names have whole seconds, and a
 recorder writes them when a keyframe reaches it."""
-_LONGEST_GAP_S = 90.0
+LONGEST_GAP_S = 90.0
 """A longer gap ends a recording. Clips that start closer together are thus joined without being opened."""
 _NAME_STEP_S = 1.0
 _SLEW = 0.2
@@ -116,4 +116,4 @@ def _follows(before: VideoClip, clip: VideoClip) -> bool:
     if before.start_s is None or clip.start_s is None:
         return False
     step_s = clip.start_s - before.start_s
-    return step_s <= _LONGEST_GAP_S or step_s - before.stated_length_s() <= _LONGEST_GAP_S
+    return step_s <= LONGEST_GAP_S or step_s - before.length_s() <= LONGEST_GAP_S

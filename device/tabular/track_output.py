@@ -1,44 +1,53 @@
 """The CSV that `tracks extract` and `tracks score` write."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from oddwatch.device.frames.recordings import Recording
 from oddwatch.device.tabular.tables import as_text, csv_text
 from oddwatch.device.tabular.track_files import COLUMNS, SOURCE_COLUMNS
-from oddwatch.edge.frames import Clip, Doubles, Floats, Frame
+from oddwatch.edge.frames import Doubles, Floats, Frame
 
 TRACKS_HEADER = ",".join((*COLUMNS, *SOURCE_COLUMNS, "clip")) + "\n"
 
 
 @dataclass
-class _NotedClip:
-    """Notes each frame's time and size while the clip is read."""
+class _NotedRecording:
+    """Notes each frame's time and size, and the number of each clip's first frame, while it is read."""
 
-    clip: Clip
+    recording: Recording
     name: str
     noted: list[tuple[float, int, int]] = field(default_factory=list)
+    firsts: list[int] = field(default_factory=list)
 
     def frames(self) -> Iterator[Frame]:
         self.noted.clear()
-        for frame in self.clip.frames():
-            self.noted.append((frame.time_s, frame.luma.shape[1], frame.luma.shape[0]))
-            yield frame
+        self.firsts.clear()
+        for _, frames in self.recording.segments():
+            self.firsts.append(len(self.noted))
+            for frame in frames:
+                self.noted.append((frame.time_s, frame.luma.shape[1], frame.luma.shape[0]))
+                yield frame
 
 
-def clip_tracks(clip: Clip) -> list[tuple[Doubles, tuple[int, int, float]]]:
-    """Each reliable track as rows of frame, x and y, with its values for `SOURCE_COLUMNS`.
+def recording_tracks(recording: Recording) -> list[tuple[Doubles, tuple[int, int, float], str]]:
+    """Each reliable track as rows of frame, x and y, with its values for `SOURCE_COLUMNS` and its clip.
 
+    That is the clip in which it starts, from whose first frame its frames count.
     The rate is the mean over the track, since many cameras do not keep theirs.
     """
     from oddwatch.edge.training.extraction import extract_tracks
 
-    noting, found = _NotedClip(clip, clip.name), []
+    noting, found = _NotedRecording(recording, recording.name), []
     for points in list(extract_tracks(noting)):
         first, last = int(points[0, 0]), int(points[-1, 0])
         start_s, width, height = noting.noted[first]
         if (length_s := noting.noted[last][0] - start_s) > 0:
-            found.append((points, (width, height, (last - first) / length_s)))
+            number = bisect_right(noting.firsts, first) - 1
+            points[:, 0] -= noting.firsts[number]
+            found.append((points, (width, height, (last - first) / length_s), recording.clips[number].name))
     return found
 
 

@@ -16,6 +16,8 @@ _LEAST_S = 1.0
 
 def extract_tracks(clip: Clip) -> Iterator[Doubles]:
     """Yield each reliable track as it ends: (points, 3) frame number, x and y in the source's pixels."""
+    if next(clip.frames(), None) is None:
+        return
     pipeline = Pipeline(Bundle(choose_view(clip)))
     scene, tracker = pipeline.scene, pipeline.scene.use_tracker()
     times_s: list[float] = []

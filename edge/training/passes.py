@@ -52,7 +52,10 @@ class Passes(NamedTuple):
 
         `view_of` gives the working picture for the first clip that is kept.
         """
-        view = view_of(clips[0])
+        first = next((clip for clip in clips if next(clip.frames(), None)), None)
+        if first is None:
+            raise InputError("none of the footage can be read; check that its files are still there")
+        view = view_of(first)
         folds = [Summary(view) for _ in range(FOLDS)]
         # A sample of all the footage goes first and settles the view, so later looks need not be kept.
         stride = math.ceil(len(clips) / _KEPT_LOOKS)

@@ -11,6 +11,7 @@ from oddwatch.device.batch.workers import open_workers
 from oddwatch.device.demo.scenes import ordinary_clips
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import VideoClip
+from oddwatch.device.frames.recordings import Recording
 from oddwatch.edge.errors import InputError
 from oddwatch.export import load
 from tests.servers import free_port
@@ -57,7 +58,7 @@ def test_a_damaged_clip_is_named_as_in_local_training(address, oddwatch, tmp_pat
 def test_a_file_that_workers_cannot_see_is_named(address, tmp_path):
     with (
         pytest.raises(InputError, match=r"worker .* cannot read .*elsewhere.mp4"),
-        open_workers([VideoClip("a", tmp_path / "elsewhere.mp4")], address),
+        open_workers([Recording([VideoClip("a", tmp_path / "elsewhere.mp4")])], address),
     ):
         pass
 
