@@ -46,11 +46,19 @@ class Messages:
         """Whether the event's incident has had a message, and no end."""
         return event.incident in self._open
 
-    def event(self, event: Event, *, clip: str | None = None, offset_s: float = 0.0) -> Message:
+    def event(
+        self,
+        event: Event,
+        *,
+        clip: str | None = None,
+        clip_wall_s: float | None = None,
+        offset_s: float = 0.0,
+    ) -> Message:
         """The message for `event`, whose times are moved by `offset_s`.
 
         `run` passes wall time less stream time. An incident keeps the offset that it opened with, so that
-        its duration is right even if the clock is set meanwhile.
+        its duration is right even if the clock is set meanwhile. `scan` passes the `clip` from whose
+        start the times count and, if it is dated, the Unix time of that start.
         """
         self.seq += 1
         if event.type == "new" or event.incident not in self._open:
@@ -82,6 +90,7 @@ class Messages:
                 "model": self.model_hash[:8],
             },
             clip,
+            clip_wall_s,
         )
         self._latest[identity] = message
         if event.type == "end":
@@ -98,7 +107,13 @@ class Messages:
             yield last | ending | {"epoch": self.epoch, "seq": self.seq}
 
     def health(
-        self, health: Health, time_s: float, *, notice: str | None = None, clip: str | None = None
+        self,
+        health: Health,
+        time_s: float,
+        *,
+        notice: str | None = None,
+        clip: str | None = None,
+        clip_wall_s: float | None = None,
     ) -> Message:
         """The line for a change of health or notice. It never reaches the events topic, so has no `seq`."""
         message = {
@@ -109,12 +124,16 @@ class Messages:
             "camera": self.camera,
             "time": _rounded(time_s),
         }
-        return _with_clip(message, clip)
+        return _with_clip(message, clip, clip_wall_s)
 
 
 def _rounded(value: float) -> float:
     return round(float(value), 3)
 
 
-def _with_clip(message: Message, clip: str | None) -> Message:
-    return message if clip is None else {**message, "clip": clip}
+def _with_clip(message: Message, clip: str | None, clip_wall_s: float | None) -> Message:
+    if clip is not None:
+        message["clip"] = clip
+    if clip_wall_s is not None:
+        message["wall_time"] = _rounded(clip_wall_s + message["time"])
+    return message

@@ -10,14 +10,14 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image, ImageDraw, ImageFont
 
-from oddwatch.device.batch.scan import ScannedFrame
+from oddwatch.device.batch.pieces import ScannedFrame
 from oddwatch.device.frames.packets import open_file
 from oddwatch.device.frames.pictures import RED, to_rgb
 from oddwatch.device.frames.video_file import ANNOTATED
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.results import Event
 from oddwatch.export.atomic import replacing
-from oddwatch.export.report.page import clock
+from oddwatch.export.report.page import clock, date_and_time
 
 _LEAST_SIDE = 640
 """A smaller picture is enlarged, to make room for the text."""
@@ -92,6 +92,8 @@ class _AnnotatedVideo:
         state = result.health if result.score is None else f"score {result.score:.2f}"
         text = f"{state}  |  {scanned.name}  |  {clock(scanned.frame.time_s - scanned.offset_s)}"
         self._label(pen, text, 0, self._encoder.height, RED if scanned.incidents else _GREY)
+        if scanned.frame.wall_s is not None:
+            self._label(pen, date_and_time(scanned.frame.wall_s), self._encoder.width, 0, _GREY)
         if result.analysed:
             self._analysed_s = scanned.frame.time_s
         for event in scanned.incidents:

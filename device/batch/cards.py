@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from oddwatch.device.batch.scan import Labels, ScannedFrame
+from oddwatch.device.batch.pieces import Labels, ScannedFrame
 from oddwatch.device.frames.pictures import to_jpeg, to_rgb
 from oddwatch.edge.frames import Floats, Frame
 from oddwatch.edge.results import Box, Event
@@ -52,6 +52,10 @@ class _OpenCard:
             if len(self.trail) > _MOST_TRAIL_POINTS:
                 del self.trail[1::2]
 
+    def part(self) -> Card:
+        """The card of an incident that crosses a cut. Its score is the merit of its picture."""
+        return replace(self.card, score=self.merit, shot=self.shot())
+
     def shot(self) -> Shot:
         height, width = self.frame.luma.shape
         return Shot(
@@ -73,6 +77,7 @@ class CardMaker:
         self._labelled_until, self._labelled_s = -1, -math.inf
         self._events: dict[int, _OpenCard] = {}
         self._uncaught: dict[tuple[int, int, int], _OpenCard] = {}
+        self._inherited: set[int] = set()
 
     def add(self, scanned: ScannedFrame) -> None:
         self._end(scanned.result.events)
@@ -86,6 +91,16 @@ class CardMaker:
             # An event in a lull may yet go on, and then covers the label.
             if over and all(event.start_time > label.end_s for event in scanned.incidents):
                 self._close(self._uncaught.pop(key))
+
+    def end_run_up(self) -> None:
+        """Drop the cards made so far, which belong to the stretch before."""
+        self._album, self._inherited = Album(), set(self._events)
+
+    def hand_over(self) -> Album:
+        """Stop at a cut. The next stretch sees the undecided labels in its run-up, and judges them."""
+        for incident, opened in self._events.items():
+            self._album.partial[incident] = opened.part()
+        return self._album
 
     def finish(self, last_events: Sequence[Event]) -> Album:
         """Take the events that the end of the footage closed."""
@@ -122,8 +137,13 @@ class CardMaker:
 
     def _end(self, events: Sequence[Event]) -> None:
         for event in events:
-            if event.type == "end":
-                self._close(self._events.pop(event.incident), event)
+            if event.type != "end":
+                continue
+            opened = self._events.pop(event.incident)
+            if event.incident in self._inherited:
+                self._album.partial[event.incident] = opened.part()
+            else:
+                self._close(opened, event)
 
     def _close(self, opened: _OpenCard, event: Event | None = None) -> None:
         score = event.top_score if event else opened.merit

@@ -2,17 +2,17 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 
-from oddwatch.device.batch.scan import ScannedClip
+from oddwatch.device.batch.pieces import ScannedClip
 from oddwatch.device.tabular.tables import read_rows
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.results import Event
-from oddwatch.edge.training.evaluation import Recording
+from oddwatch.edge.training.evaluation import Passage
 
 
 class Label(NamedTuple):
@@ -52,8 +52,24 @@ def read_labels(path: Path, clip_names: Sequence[str]) -> list[list[Label]]:
     return [sorted(found.values()) for found in labels]
 
 
-def labelled_recording(parts: Iterable[tuple[ScannedClip, Sequence[Label]]]) -> Recording:
-    """Join the clips that one pipeline saw, each with its labels. A label is cut at its clip's end."""
+def passages(parts: Iterable[tuple[ScannedClip, Sequence[Label]]]) -> Iterator[Passage]:
+    """Take whole clips with their labels, and join only those that an incident spans."""
+    waiting: list[tuple[ScannedClip, Sequence[Label]]] = []
+    latest_s: dict[int, float] = {}
+    open_incidents = 0
+    for clip, labels in parts:
+        waiting.append((clip, labels))
+        types = [report.type for report in clip.reports if isinstance(report, Event)]
+        open_incidents += types.count("new") - types.count("end")
+        if not open_incidents:
+            passage, waiting = _passage(waiting, latest_s.get(clip.recording)), []
+            if len(passage.times_s):
+                latest_s = {clip.recording: float(passage.times_s[-1])}
+                yield passage
+
+
+def _passage(parts: Iterable[tuple[ScannedClip, Sequence[Label]]], follows_s: float | None) -> Passage:
+    """A label is cut at its clip's end."""
     clips, intervals, earlier_frames = [], [], 0
     for clip, labels in parts:
         frames = len(clip.times_s)
@@ -67,12 +83,13 @@ def labelled_recording(parts: Iterable[tuple[ScannedClip, Sequence[Label]]]) -> 
         clips.append(clip)
         earlier_frames += frames
     events = (report for clip in clips for report in clip.reports if isinstance(report, Event))
-    return Recording(
+    return Passage(
         np.concatenate([clip.times_s for clip in clips]),
         np.concatenate([clip.scores for clip in clips]),
         np.concatenate([clip.healthy for clip in clips]),
         [(event.start_time, event.end_time) for event in events if event.end_time is not None],
         intervals,
+        follows_s,
     )
 
 

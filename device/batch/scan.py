@@ -2,114 +2,48 @@
 
 import hashlib
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import groupby
-from typing import NamedTuple, Protocol
+from itertools import chain, groupby, islice
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oddwatch.device.messages import Message, Messages
-from oddwatch.device.tabular.tables import as_text, csv_text
+from oddwatch.device.batch.pieces import HealthChange, Report, ScannedClip, ScannedFrame
+from oddwatch.device.batch.stitching import ScannedStretch, stitched
+from oddwatch.device.batch.stretches import Cut, Stretch, stretches
+from oddwatch.device.frames.footage import VideoClip
+from oddwatch.device.frames.recordings import join
+from oddwatch.device.messages import Messages
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.frames import Clip, Doubles, Frame
-from oddwatch.edge.results import Event, Health, Result
+from oddwatch.edge.frames import Frame
+from oddwatch.edge.results import Event, Health
 from oddwatch.export.report.album import Album
 
-SCORES_HEADER = b"clip,frame,time,score\n"
 _PIECE_FRAMES = 500
 
 
-class HealthChange(NamedTuple):
-    health: Health
-    notice: str | None
-    time_s: float
-
-
-class ScannedFrame(NamedTuple):
-    """One frame, and what the pipeline made of it."""
-
-    clip: int
-    name: str
-    number: int
-    """The frame's place in its clip, from 0."""
-    offset_s: float
-    """The stream time at the clip's start."""
-    frame: Frame
-    result: Result
-    incidents: Sequence[Event]
-    """Those that are open, each as it stood when its score was last high."""
-
-
-Labels = Mapping[int, Sequence[tuple[int, int]]]
-"""The first and last frame of each labelled interval, by the clip's place in the scan."""
-
-
-@dataclass(frozen=True)
-class ScannedClip:
-    """What happened in a clip or a piece of it. Times are stream times, `offset_s` at the clip's start."""
-
-    name: str
-    number: int
-    """The clip's place in the scan, from 0."""
-    first_frame: int
-    offset_s: float
-    times_s: Doubles
-    scores: Doubles
-    """NaN where there is none."""
-    healthy: NDArray[np.bool_]
-    reports: tuple[Event | HealthChange, ...]
-    damaged_frames: int
-    album: Album | None = None
-    """The report's cards, on the last piece of a recording."""
-
-    def messages(self, numbering: Messages) -> Iterator[Message]:
-        """The reports, with times from this clip's start. An event from an earlier clip starts below 0."""
-        for report in self.reports:
-            if isinstance(report, HealthChange):
-                time_s = report.time_s - self.offset_s
-                yield numbering.health(report.health, time_s, notice=report.notice, clip=self.name)
-            else:
-                event = replace(
-                    report,
-                    time=report.time - self.offset_s,
-                    start_time=report.start_time - self.offset_s,
-                    end_time=None if report.end_time is None else report.end_time - self.offset_s,
-                )
-                yield numbering.event(event, clip=self.name)
-
-    def score_rows(self) -> bytes:
-        """One CSV row for each frame, to follow `SCORES_HEADER`."""
-        name = as_text(self.name)
-        text = csv_text(
-            (name, frame, f"{time_s - self.offset_s:.3f}", "" if math.isnan(score) else f"{score:.6g}")
-            for frame, (time_s, score) in enumerate(
-                zip(self.times_s, self.scores, strict=True), self.first_frame
-            )
-        )
-        return text.encode(errors="backslashreplace")
-
-
 class AlbumMaker(Protocol):
-    """Makes a report's cards from the frames of one recording."""
+    """Makes a report's cards from the frames of one stretch, which ends with `hand_over` or `finish`."""
 
     def add(self, scanned: ScannedFrame) -> None: ...
+
+    def end_run_up(self) -> None: ...
+
+    def hand_over(self) -> Album: ...
 
     def finish(self, last_events: Sequence[Event]) -> Album: ...
 
 
-Numbered = tuple[int, Clip]
-ScanMap = Callable[[Callable[[Numbered], ScannedClip], Iterable[Numbered]], Iterator[ScannedClip]]
+ScanMap = Callable[[Callable[[Stretch], ScannedStretch], Iterable[Stretch]], Iterator[ScannedStretch]]
 
 
 def scan(
     bundle: Bundle,
-    clips: Sequence[Clip],
+    clips: Sequence[VideoClip],
     settings: Settings,
     *,
     continuous: bool = False,
@@ -118,24 +52,36 @@ def scan(
     album_maker: Callable[[], AlbumMaker] | None = None,
     on_frame: Callable[[ScannedFrame], None] | None = None,
 ) -> Iterator[ScannedClip]:
-    """Yield the outcome in order. With `continuous`, one pipeline sees the clips end to end.
+    """Yield the outcome in order. Dated clips that follow each other are one recording.
 
-    One recording comes in pieces, each ending as soon as there is a report. Separate clips come whole.
-    Each pipeline gets its own `album_maker`. `on_frame` is called in this process, so `map` is then not used.
+    A long one is scanned in stretches, each by its own pipeline with its own `album_maker`. With
+    `continuous`, one pipeline sees all the clips. If there is only one pipeline, each piece ends as soon as
+    there is a report. `on_frame` is called in this process, so `map` is then not used.
     """
-    numbered = list(enumerate(clips))
+    numbers = {clip: number for number, clip in enumerate(clips)}
+    plan = []
+    for recording in join(clips, continuous=continuous):
+        whole = Stretch(recording, [numbers[clip] for clip in recording.clips])
+        plan.append([whole] if continuous else stretches(whole))
     new_scanner = partial(_Scanner, bundle, settings, backend, album_maker, on_frame)
-    if continuous or len(clips) == 1:
-        return new_scanner().scan(numbered)
-    if on_frame:
-        return (piece for clip in numbered for piece in new_scanner().scan([clip]))
-    return map(partial(_scan_alone, new_scanner), numbered)
+    jobs, work = list(chain.from_iterable(plan)), partial(_scan_stretch, new_scanner)
+    if len(jobs) == 1:
+        yield from new_scanner(jobs[0]).pieces()
+        return
+    scanned = (work(job) for job in jobs) if on_frame else map(work, jobs)
+    for number, parts in enumerate(plan):
+        for piece in stitched(islice(scanned, len(parts))):
+            yield replace(piece, recording=number) if number else piece
+    next(scanned, None)  # This lets the workers go.
 
 
 def whole_clips(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
     """Join each clip's pieces."""
     for _, group in groupby(pieces, lambda piece: piece.number):
         parts = list(group)
+        if len(parts) == 1:
+            yield parts[0]
+            continue
         yield replace(
             parts[0],
             times_s=np.concatenate([part.times_s for part in parts]),
@@ -147,14 +93,14 @@ def whole_clips(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
         )
 
 
-def repeatable_numbering(bundle: Bundle, clips: Sequence[Clip]) -> Messages:
+def repeatable_numbering(bundle: Bundle, clips: Sequence[VideoClip]) -> Messages:
     """Numbering under which the same scan gives the same ids."""
     epoch = hashlib.sha256(ascii([bundle.hash, *(clip.name for clip in clips)]).encode()).hexdigest()[:8]
     return Messages(bundle.hash, epoch=epoch)
 
 
 class _Scanner:
-    """Plays the clips of one recording through one pipeline."""
+    """Plays one stretch through one pipeline."""
 
     def __init__(
         self,
@@ -163,44 +109,61 @@ class _Scanner:
         backend: Backend | None,
         album_maker: Callable[[], AlbumMaker] | None,
         on_frame: Callable[[ScannedFrame], None] | None,
+        stretch: Stretch,
     ) -> None:
+        self._stretch, self._on_frame = stretch, on_frame
         self._pipeline = Pipeline(bundle, backend=backend, settings=settings)
         self._album_maker = album_maker() if album_maker else None
-        self._on_frame = on_frame
+        self._running_up = stretch.first is not None
+        self.open_before: Sequence[Event] = ()
+        self.open_after: Sequence[Event] = ()
         self._status: tuple[Health, str | None] | None = None
-        self._offset_s, self._interval_s = 0.0, 0.1
+        # The clip that is being played.
+        self._name, self._number, self._offset_s, self._latest_s = "", 0, 0.0, 0.0
+        self._wall_s: float | None = None
         # What goes into the next piece.
         self._first_frame = self._damaged_before = 0
         self._rows: list[tuple[float, float, bool]] = []
-        self._reports: list[Event | HealthChange] = []
+        self._reports: list[Report] = []
 
-    def scan(self, clips: Sequence[Numbered]) -> Iterator[ScannedClip]:
-        for number, clip in clips:
-            self._first_frame = 0
-            latest_s: deque[float] = deque(maxlen=_PIECE_FRAMES)
-            for frame in clip.frames():
-                if self._offset_s:
-                    frame = frame._replace(time_s=frame.time_s + self._offset_s)
-                self._step(number, clip.name, frame)
-                latest_s.append(frame.time_s)
-                if self._reports or len(self._rows) == _PIECE_FRAMES:
-                    yield self._take_piece(number, clip.name)
-            album = self._finish() if number == clips[-1][0] else None
-            yield self._take_piece(number, clip.name, album)
-            if len(latest_s) > 1:
-                self._interval_s = float(np.median(np.diff(latest_s)))
-            if latest_s:
-                self._offset_s = latest_s[-1] + self._interval_s
+    def pieces(self) -> Iterator[ScannedClip]:
+        """Yield at least one for each clip from that of the first cut on."""
+        footage, numbers, first, last = self._stretch
+        for index, (clip, frames) in enumerate(footage.segments()):
+            self._name, self._number, self._first_frame = clip.name, numbers[index], 0
+            self._offset_s, self._wall_s = self._latest_s, clip.start_s
+            yield from self._play(frames, _time_of(first, index, -math.inf), _time_of(last, index, math.inf))
+            if first and index < first.clip:
+                continue
+            if self._running_up:  # The cut lies after its clip's last frame.
+                self._end_run_up()
+            yield self._take_piece(self._finish() if index == len(numbers) - 1 else None)
 
-    def _step(self, clip: int, name: str, frame: Frame) -> None:
-        result = self._pipeline.step(*frame)
+    def _play(self, frames: Iterator[Frame], from_s: float, until_s: float) -> Iterator[ScannedClip]:
+        """The times count from the clip's start."""
+        for number, frame in enumerate(frames):
+            if number == 0:
+                self._offset_s, self._wall_s = frame.time_s, frame.wall_s
+            if frame.time_s - self._offset_s >= until_s:
+                return
+            if self._running_up and frame.time_s - self._offset_s >= from_s:
+                self._end_run_up()
+            self._step(number, frame)
+            if self._reports or len(self._rows) == _PIECE_FRAMES:
+                yield self._take_piece()
+
+    def _step(self, number: int, frame: Frame) -> None:
+        result, self._latest_s = self._pipeline.step(*frame), frame.time_s
         if self._on_frame or self._album_maker:
-            number, incidents = self._first_frame + len(self._rows), self._pipeline.open_incidents
-            scanned = ScannedFrame(clip, name, number, self._offset_s, frame, result, incidents)
-            if self._on_frame:
+            incidents = self._pipeline.open_incidents
+            scanned = ScannedFrame(self._number, self._name, number, self._offset_s, frame, result, incidents)
+            if self._on_frame and not self._running_up:
                 self._on_frame(scanned)
             if self._album_maker:
                 self._album_maker.add(scanned)
+        if self._running_up:
+            self._first_frame += 1
+            return
         score = math.nan if result.score is None else result.score
         self._rows.append((frame.time_s, score, result.health == "ok"))
         if (result.health, result.notice) != self._status:
@@ -208,22 +171,49 @@ class _Scanner:
             self._reports.append(HealthChange(*self._status, frame.time_s))
         self._reports += result.events
 
+    def _end_run_up(self) -> None:
+        self._running_up, self.open_before = False, self._pipeline.open_incidents
+        self._damaged_before = self._pipeline.damaged_frames
+        if self._album_maker:
+            self._album_maker.end_run_up()
+
     def _finish(self) -> Album | None:
+        if self._stretch.last:
+            self.open_after = self._pipeline.open_incidents
+            return self._album_maker.hand_over() if self._album_maker else None
         last_events = self._pipeline.interrupt("end").events
         self._reports += last_events
         return self._album_maker.finish(last_events) if self._album_maker else None
 
-    def _take_piece(self, clip: int, name: str, album: Album | None = None) -> ScannedClip:
+    def _take_piece(self, album: Album | None = None) -> ScannedClip:
         times_s, scores, healthy = np.array(self._rows, np.float64).reshape(-1, 3).T
-        first, reports = self._first_frame, tuple(self._reports)
-        damaged = self._pipeline.damaged_frames - self._damaged_before
-        self._first_frame += len(times_s)
-        self._damaged_before += damaged
-        self._rows, self._reports = [], []
-        return ScannedClip(
-            name, clip, first, self._offset_s, times_s, scores, healthy > 0, reports, damaged, album
+        piece = ScannedClip(
+            self._name,
+            self._number,
+            self._first_frame,
+            self._offset_s,
+            times_s,
+            scores,
+            healthy > 0,
+            tuple(self._reports),
+            self._pipeline.damaged_frames - self._damaged_before,
+            album,
+            wall_s=self._wall_s,
         )
+        self._first_frame += len(times_s)
+        self._damaged_before += piece.damaged_frames
+        self._rows, self._reports = [], []
+        return piece
 
 
-def _scan_alone(new_scanner: Callable[[], _Scanner], clip: Numbered) -> ScannedClip:
-    return next(whole_clips(new_scanner().scan([clip])))
+def _time_of(cut: Cut | None, clip: int, without_s: float) -> float:
+    """When the cut comes, counted from the start of a clip that is no later than its own."""
+    if cut is None:
+        return without_s
+    return cut.time_s if clip == cut.clip else math.inf
+
+
+def _scan_stretch(new_scanner: Callable[[Stretch], _Scanner], stretch: Stretch) -> ScannedStretch:
+    scanner = new_scanner(stretch)
+    pieces = list(whole_clips(scanner.pieces()))
+    return ScannedStretch(pieces, scanner.open_before, scanner.open_after)

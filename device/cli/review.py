@@ -17,10 +17,13 @@ from oddwatch.device.cli.arguments import (
     AlertOn,
     AsJson,
     Backend,
+    CameraName,
     Continuous,
+    Fps,
     FrozenWeights,
     Ignore,
     Model,
+    Start,
     Videos,
     Zones,
     check_report_name,
@@ -53,6 +56,9 @@ def scan(
         Path | None, typer.Option(metavar="OUT.mp4", help="Write the video with boxes, scores and reasons.")
     ] = None,
     continuous: Continuous = False,
+    start: Start = None,
+    camera: CameraName = None,
+    fps: Fps = None,
     frozen_weights: FrozenWeights = False,
     zones: Zones = None,
     ignore: Ignore = None,
@@ -66,14 +72,15 @@ def scan(
     if scores:
         check_table_name(scores, "--scores")
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.batch.scan import SCORES_HEADER, repeatable_numbering
+    from oddwatch.device.batch.pieces import SCORES_HEADER
+    from oddwatch.device.batch.scan import repeatable_numbering
     from oddwatch.device.frames.footage import find_clips
     from oddwatch.device.messages import to_json
     from oddwatch.export import load
     from oddwatch.export.atomic import replacing, write_whole
 
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
-    bundle, clips = load(model), find_clips(videos)
+    bundle, clips = load(model), find_clips(videos, start=start, camera=camera, fps=fps)
     _check_outputs([scores, report, annotate], [model], clips)
     review = _new_review(report, bundle, clips) if report else None
     clips = _readable(clips)
@@ -110,6 +117,9 @@ def evaluate(
     as_json: AsJson = False,
     report: Report = None,
     continuous: Continuous = False,
+    start: Start = None,
+    camera: CameraName = None,
+    fps: Fps = None,
     frozen_weights: FrozenWeights = False,
     zones: Zones = None,
     ignore: Ignore = None,
@@ -120,7 +130,7 @@ def evaluate(
     Example: oddwatch evaluate yard.npz recordings/staged --labels staged.csv
     """
     from oddwatch.device.areas import parse_settings
-    from oddwatch.device.batch.labels import labelled_recording, read_labels
+    from oddwatch.device.batch.labels import passages, read_labels
     from oddwatch.device.batch.scan import whole_clips
     from oddwatch.device.frames.footage import find_clips
     from oddwatch.edge.training import evaluation
@@ -128,24 +138,26 @@ def evaluate(
     from oddwatch.export.atomic import write_whole
 
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
-    bundle, clips = load(model), find_clips(videos)
+    bundle, clips = load(model), find_clips(videos, start=start, camera=camera, fps=fps)
     truth = read_labels(labels, [clip.name for clip in clips]) if labels else [[] for _ in clips]
     _check_outputs([report], [model, labels], clips)
     review = _new_review(report, bundle, clips) if report else None
     unread = {clip.name: found for clip, found in zip(clips, truth, strict=True)}
     clips = _readable(clips)
-    intervals = {number: [label[:2] for label in unread[clip.name]] for number, clip in enumerate(clips)}
+    intervals = {
+        number: [label[:2] for label in unread[clip.name]]
+        for number, clip in enumerate(clips)
+        if unread[clip.name]
+    }
     pieces = scan_with_progress(bundle, clips, settings, continuous, review=review, labels=intervals)
     # A clip without frames may still end an earlier one's events.
     pairs = ((clip, unread.pop(clip.name) if len(clip.times_s) else []) for clip in whole_clips(pieces))
-    recordings = [labelled_recording(pairs)] if continuous else [labelled_recording([pair]) for pair in pairs]
-    recordings = [recording for recording in recordings if len(recording.times_s)]
+    figures, roc = evaluation.evaluate(passages(pairs))
     clips = [clip for clip in clips if clip.name not in unread]
     if lost := [name for name, found in unread.items() if found]:
         log.warning("The figures leave out the labels of %s, which could not be read.", ", ".join(lost))
-    figures = evaluation.evaluate(recordings)
     if report and review:
-        write_whole(report, review.page(figures, recordings), private=True)
+        write_whole(report, review.page(figures, roc), private=True)
     if as_json:
         print(json.dumps({"model": bundle.hash[:8], "clips": len(clips), **asdict(figures)}))
         return
@@ -187,7 +199,8 @@ def _check_outputs(
 
 
 def _new_review(path: Path, bundle: Bundle, clips: Sequence[VideoClip]) -> Review:
+    from oddwatch.device.batch.reviewing import widest_gap_s
     from oddwatch.export.report.review import Review
 
     check_report_name(path)
-    return Review(bundle.hash[:8], {clip.name for clip in clips})
+    return Review(bundle.hash[:8], {clip.name for clip in clips}, widest_gap_s(clips))

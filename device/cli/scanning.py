@@ -5,15 +5,17 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from oddwatch.device.cli.arguments import Backend
 from oddwatch.device.cli.console import progress_bar
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.text import listed
 
 if TYPE_CHECKING:
-    from oddwatch.device.batch.scan import Labels, ScannedClip, ScannedFrame
+    from oddwatch.device.batch.pieces import Labels, ScannedClip, ScannedFrame
     from oddwatch.device.frames.footage import VideoClip
     from oddwatch.edge import Settings
     from oddwatch.edge.bundle import Bundle
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _STEPS_PER_CLIP = 1000
+_MANY_CLIPS = 100
+"""With more, the bar moves a clip at a time, and no file is opened for its length."""
 _LOST_VIEWS = {"moved": "another view than the model's", "blocked": "a dark or covered view"}
 
 
@@ -65,36 +69,47 @@ def scan_with_progress(
 def _with_progress(
     pieces: Iterable[ScannedClip], clips: Sequence[VideoClip], progress: Callable[[str, int, int], None]
 ) -> Iterator[ScannedClip]:
-    length_s = cache(lambda number: clips[number].stated_length_s())
+    length_s = lru_cache(1)(lambda number: clips[number].stated_length_s() or math.inf)
     total = _STEPS_PER_CLIP * len(clips)
     progress("Scanning", 0, total)
-    for piece in pieces:
-        if len(piece.times_s):
-            share = min((piece.times_s[-1] - piece.offset_s) / (length_s(piece.number) or math.inf), 1)
-            progress("Scanning", int(_STEPS_PER_CLIP * (piece.number + share)), total)
-        yield piece
+    for done, (number, parts) in enumerate(groupby(pieces, lambda piece: piece.number)):
+        for piece in parts:
+            share = 1.0
+            if len(clips) <= _MANY_CLIPS and len(piece.times_s):
+                share = min((piece.times_s[-1] - piece.offset_s) / length_s(number), 1)
+            progress("Scanning", int(_STEPS_PER_CLIP * (done + share)), total)
+            yield piece
 
 
 def _with_warnings(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
-    from oddwatch.device.batch.scan import HealthChange
+    from oddwatch.device.batch.pieces import HealthChange
 
-    lost: dict[str, str] = {}
-    scored: set[str] = set()
-    frames = damaged = 0
-    for piece in pieces:
-        for report in piece.reports:
-            if isinstance(report, HealthChange) and report.notice:
-                log.warning("%s: %s", piece.name, report.notice, extra={"once": True})
-            if isinstance(report, HealthChange) and report.health in _LOST_VIEWS:
-                lost[piece.name] = _LOST_VIEWS[report.health]
-        if piece.healthy.any():
-            scored.add(piece.name)
-        frames += len(piece.times_s)
-        damaged += piece.damaged_frames
-        yield piece
-    for name, view in lost.items():
-        if name not in scored:
-            log.warning("%s shows %s, so it was not scored.", name, view)
+    unscored: dict[str, list[str]] = {}
+    health, frames, damaged = "starting", 0, 0
+    for name, parts in groupby(pieces, lambda piece: piece.name):
+        view, scored = None, False
+        for piece in parts:
+            for report in piece.reports:
+                if isinstance(report, HealthChange):
+                    health = report.health
+                    view = _LOST_VIEWS.get(health, view)
+                    if report.notice:
+                        log.warning("%s: %s", name, report.notice, extra={"once": True})
+            # In a recording the view may have been lost in an earlier clip.
+            view = _LOST_VIEWS.get(health, view)
+            scored = scored or bool(piece.healthy.any())
+            frames += len(piece.times_s)
+            damaged += piece.damaged_frames
+            yield piece
+        if view and not scored:
+            unscored.setdefault(view, []).append(name)
+    for view, names in unscored.items():
+        text = (
+            "%s shows %s, so it was not scored."
+            if len(names) == 1
+            else "%s show %s, so they were not scored."
+        )
+        log.warning(text, listed(names), view)
     if not frames:
         raise InputError("None of the clips can be read any more: check that the files are still there.")
     if damaged:

@@ -1,20 +1,22 @@
 """How well scores and events agree with labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import auc, roc_curve
 
 from oddwatch.edge.frames import Doubles
 
 _TIME_SLACK_S = 1e-6
+_DROPPED_BITS = 10
+"""Frames are counted by score, as a float32 without this many bits. That is exact to 1 part in 8,192."""
+_HIGHEST_SCORE = 2.0**20
 
 
-class Recording(NamedTuple):
-    """What one pipeline made of one stretch of footage, and the truth."""
+class Passage(NamedTuple):
+    """What was made of some footage, and the truth. No event or label reaches beyond it."""
 
     times_s: Doubles
     """(frames,), rising."""
@@ -26,6 +28,8 @@ class Recording(NamedTuple):
     """Start and end time of each event. It covers the frames at both."""
     intervals: Sequence[tuple[int, int]]
     """First and last frame of each labelled anomaly."""
+    follows_s: float | None = None
+    """The time of the frame before the first, if the passage goes on with a recording."""
 
     def labelled_frames(self) -> list[slice]:
         """The frames of each interval."""
@@ -49,7 +53,7 @@ class Roc(NamedTuple):
 
     def area(self) -> float:
         """The area under the curve."""
-        return float(auc(self.false_rate, self.hit_rate))
+        return float(np.diff(self.false_rate) @ (self.hit_rate[1:] + self.hit_rate[:-1]) / 2)
 
     def equal_error_rate(self) -> float:
         """The rate at which the curve has as many misses as false alarms."""
@@ -82,41 +86,57 @@ class Evaluation:
     """Share of all frames."""
 
 
-def evaluate(recordings: Sequence[Recording]) -> Evaluation:
-    """Pool recordings that have at least one frame each."""
-    truths, alarms = [], []
-    caught = false = 0
-    for recording in recordings:
-        labelled, events = recording.labelled_frames(), recording.event_frames()
-        truths.append(_covered(labelled, len(recording.times_s)))
-        alarms.append(_covered(events, len(recording.times_s)))
-        caught += sum(bool(alarms[-1][frames].any()) for frames in labelled)
-        false += sum(not truths[-1][frames].any() for frames in events)
+def evaluate(passages: Iterable[Passage]) -> tuple[Evaluation, Roc | None]:
+    """Pool passages that have at least one frame each, keeping only counts.
 
-    truth, alarm = np.concatenate(truths), np.concatenate(alarms)
-    curve = roc(recordings)
-    return Evaluation(
-        frames=truth.size,
-        anomalous_frames=int(truth.sum()),
-        duration_s=sum(float(np.ptp(recording.times_s)) for recording in recordings),
+    There is no curve if all frames are of one kind. A missing score counts as 0.
+    """
+    # Normal frames in row 0, and labelled ones in row 1.
+    counts = np.zeros((2, _bins(np.array([_HIGHEST_SCORE]))[0] + 1), np.int64)
+    intervals = caught = events = false = in_alarm = healthy = 0
+    duration_s = 0.0
+    for passage in passages:
+        times_s, labelled, raised = passage.times_s, passage.labelled_frames(), passage.event_frames()
+        truth, alarm = _covered(labelled, len(times_s)), _covered(raised, len(times_s))
+        np.add.at(counts, (truth.astype(np.intp), _bins(passage.scores)), 1)
+        intervals += len(labelled)
+        caught += sum(bool(alarm[frames].any()) for frames in labelled)
+        events += len(raised)
+        false += sum(not truth[frames].any() for frames in raised)
+        in_alarm += int((alarm & ~truth).sum())
+        healthy += int(passage.healthy.sum())
+        duration_s += float(times_s[-1] - (times_s[0] if passage.follows_s is None else passage.follows_s))
+
+    normal, anomalous = counts.sum(axis=1).tolist()
+    curve = _roc(counts) if normal and anomalous else None
+    figures = Evaluation(
+        frames=normal + anomalous,
+        anomalous_frames=anomalous,
+        duration_s=duration_s,
         frame_auc=curve.area() if curve else None,
         equal_error_rate=curve.equal_error_rate() if curve else None,
-        intervals=sum(len(recording.intervals) for recording in recordings),
+        intervals=intervals,
         events_caught=caught,
-        events=sum(len(recording.events_s) for recording in recordings),
+        events=events,
         false_events=false,
-        time_in_alarm=None if truth.all() else float(alarm[~truth].mean()),
-        health_ok=float(np.concatenate([recording.healthy for recording in recordings]).mean()),
+        time_in_alarm=in_alarm / normal if normal else None,
+        health_ok=healthy / (normal + anomalous),
     )
+    return figures, curve
 
 
-def roc(recordings: Sequence[Recording]) -> Roc | None:
-    """The curve of all frames pooled, or None if all are of one kind. A missing score counts as 0."""
-    truth = np.concatenate([_covered(each.labelled_frames(), len(each.times_s)) for each in recordings])
-    if truth.all() or not truth.any():
-        return None
-    scores = np.nan_to_num(np.concatenate([each.scores for each in recordings]))
-    return Roc(*roc_curve(truth, scores, drop_intermediate=False))
+def _bins(scores: Doubles) -> NDArray[np.int32]:
+    """The bits of positive floats rise with their values."""
+    bounded = np.where(scores > 0, np.minimum(scores, _HIGHEST_SCORE), 0)
+    return bounded.astype(np.float32).view(np.int32) >> _DROPPED_BITS
+
+
+def _roc(counts: NDArray[np.int64]) -> Roc:
+    bins = np.flatnonzero(counts.any(axis=0))[::-1]
+    reaching = np.pad(counts[:, bins].cumsum(axis=1), ((0, 0), (1, 0)))
+    false_rate, hit_rate = reaching / reaching[:, -1:]
+    levels = (bins << _DROPPED_BITS).astype(np.int32).view(np.float32)
+    return Roc(false_rate, hit_rate, np.append(np.inf, levels))
 
 
 def _covered(spans: Sequence[slice], length: int) -> NDArray[np.bool_]:

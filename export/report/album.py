@@ -46,6 +46,8 @@ class Album:
 
     cards: dict[Category, list[Card]] = field(default_factory=dict)
     counts: Counter[Category] = field(default_factory=Counter)
+    partial: dict[int, Card] = field(default_factory=dict)
+    """By incident, the cards of those that cross a cut in the recording. They are not yet counted."""
 
     def wants_picture(self, card: Card) -> bool:
         """Whether the card would keep one, as things stand."""

@@ -43,8 +43,7 @@ class Axis:
     def time(cls, low_s: float, high_s: float, title: str = "") -> Self:
         """With up to six ticks that read as a clock."""
         high_s = max(high_s, low_s + 1)
-        least_s = (high_s - low_s) / 5
-        step = next((s for s in _CLOCK_STEPS_S if s >= least_s), math.ceil(least_s / 86400) * 86400)
+        step = clock_step((high_s - low_s) / 5)
         values = range(math.ceil(low_s / step) * step, int(high_s) + 1, step)
         ticks = ((value, f"{value // 3600} h" if step >= 3600 else clock(value)) for value in values)
         return cls(low_s, high_s, tuple(ticks), title)
@@ -107,6 +106,11 @@ def png(picture: Bytes) -> bytes:
     file = io.BytesIO()
     Image.fromarray(picture).save(file, "PNG")
     return file.getvalue()
+
+
+def clock_step(least_s: float) -> int:
+    """The shortest round time that is at least this long."""
+    return next((s for s in _CLOCK_STEPS_S if s >= least_s), math.ceil(least_s / 86400) * 86400)
 
 
 def _round_step(least: float) -> float:

@@ -1,6 +1,7 @@
 """Rendering the templates. Every value is escaped."""
 
 import base64
+import time
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -16,7 +17,9 @@ def render(template: str, /, **values: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(data_uri=data_uri, clock=clock, duration=duration, counted=counted)
+    environment.filters.update(
+        data_uri=data_uri, clock=clock, date_and_time=date_and_time, duration=duration, counted=counted
+    )
     # A file's name need not be valid Unicode.
     return environment.get_template(template).render(values).encode(errors="backslashreplace")
 
@@ -31,3 +34,9 @@ def clock(time_s: float) -> str:
     """A place in a recording, as a player shows it: 0:07 or 1:02:03."""
     minutes, seconds = divmod(int(round(time_s, 3)), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def date_and_time(wall_s: float) -> str:
+    """Unix time as the local clock: Sun 25 Oct 2026, 02:30:00 CEST. The zone tells a repeated hour apart."""
+    local = time.localtime(round(wall_s, 3))
+    return time.strftime(f"%a {local.tm_mday} %b %Y, %H:%M:%S %Z", local)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,21 +11,22 @@ from oddwatch.edge.results import Health
 from oddwatch.export.report.album import Album
 from oddwatch.export.report.charts import Axis, Chart, polyline
 from oddwatch.export.report.page import render
+from oddwatch.export.report.time_axis import PlacedClip, time_axis
 from oddwatch.export.report.timeline import Drawing, Timeline
 
 if TYPE_CHECKING:
-    from oddwatch.edge.training.evaluation import Evaluation, Recording
+    from oddwatch.edge.training.evaluation import Evaluation, Roc
 
-MOST_FAULTS = 100
+MOST_FAULTS = MOST_GAPS = 100
 _MOST_CLOSE_UPS = 36
 _CLOSE_UPS_S = 300, 900, 3600
 
 
-class Stretch(NamedTuple):
-    """A clip's place on the timeline."""
+class Gap(NamedTuple):
+    """A time between two dated clips, of which there is no footage."""
 
-    name: str
-    start_s: float
+    wall_s: float
+    length_s: float
 
 
 class Fault(NamedTuple):
@@ -41,13 +41,17 @@ class Fault(NamedTuple):
 
 @dataclass
 class Review:
-    """What a scan found, with its clips laid end to end."""
+    """What a scan found, with its clips laid along one timeline."""
 
     model: str
     unread: set[str] = field(default_factory=set)
     """The names of the clips that were given, and have yielded no frame."""
-    clips: dict[int, Stretch] = field(default_factory=dict)
+    widest_gap_s: float = math.inf
+    """A longer gap is drawn this wide, so that the footage keeps its room."""
+    clips: dict[int, PlacedClip] = field(default_factory=dict)
+    """By number, in the order of the timeline."""
     length_s: float = 0.0
+    """Of the timeline, with its gaps."""
     timeline: Timeline = field(default_factory=Timeline)
     album: Album = field(default_factory=Album)
     frames: int = 0
@@ -56,35 +60,41 @@ class Review:
     faults: list[Fault] = field(default_factory=list)
     """The first `MOST_FAULTS`."""
     fault_count: int = 0
+    gaps: list[Gap] = field(default_factory=list)
+    """The first `MOST_GAPS`."""
+    gap_count: int = 0
+    shortened_gaps: bool = False
     notices: Counter[str] = field(default_factory=Counter)
 
-    def page(self, figures: Evaluation | None = None, recordings: Sequence[Recording] = ()) -> bytes:
-        """The HTML. `figures` are those of `recordings`."""
+    def page(self, figures: Evaluation | None = None, roc: Roc | None = None) -> bytes:
+        """The HTML. `figures` and `roc` compare the scan with labels."""
         cards = [card for cards in self.album.cards.values() for card in cards]
-        cards.sort(key=lambda card: (card.clip, card.start_s))
-        names = [clip.name for clip in self.clips.values()]
+        cards.sort(key=lambda card: self.clips[card.clip].start_s + card.start_s)
+        clips = list(self.clips.values())
         return render(
             "review.html",
-            title=names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}",
+            title=clips[0].name if len(clips) == 1 else f"{clips[0].name} to {clips[-1].name}",
+            footage_s=sum(clip.length_s for clip in clips),
+            dated=[clip for clip in clips if clip.wall_s is not None],
             review=self,
             counts=self.album.counts,
-            overview=self.timeline.draw(0, self.length_s),
-            close_ups=self._close_ups(),
+            overview=self.timeline.draw(time_axis(clips, 0, self.length_s)),
+            close_ups=self._close_ups(clips),
             pictured=[card for card in cards if card.shot],
             listed=[card for card in cards if not card.shot],
             left_out=self.album.counts.total() - len(cards),
             figures=figures,
-            roc=_roc_chart(recordings) if figures else None,
+            roc=_roc_chart(roc) if roc else None,
             polyline=polyline,
         )
 
-    def _close_ups(self) -> list[Drawing]:
+    def _close_ups(self, clips: list[PlacedClip]) -> list[Drawing]:
         least_s = self.length_s / _MOST_CLOSE_UPS
         step_s = next((s for s in _CLOSE_UPS_S if s >= least_s), math.ceil(least_s / 21600) * 21600)
         if self.length_s < 2 * step_s:
             return []
         starts_s = range(0, int(self.length_s), step_s)
-        return [self.timeline.draw(start_s, start_s + step_s) for start_s in starts_s]
+        return [self.timeline.draw(time_axis(clips, start_s, start_s + step_s)) for start_s in starts_s]
 
 
 class _RocChart(NamedTuple):
@@ -94,11 +104,7 @@ class _RocChart(NamedTuple):
     """The shares of normal and of labelled frames that score 1 or more."""
 
 
-def _roc_chart(recordings: Sequence[Recording]) -> _RocChart | None:
-    from oddwatch.edge.training.evaluation import roc  # `scan` does without scikit-learn.
-
-    if (curve := roc(recordings)) is None:
-        return None
+def _roc_chart(curve: Roc) -> _RocChart:
     chart = Chart(
         Axis.linear(0, 1, "Normal frames above the threshold", "{:.0%}"),
         Axis.linear(0, 1, "Labelled frames above the threshold", "{:.0%}"),

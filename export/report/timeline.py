@@ -9,9 +9,9 @@ from oddwatch.edge.frames import Doubles
 from oddwatch.edge.pacing import GAP_S
 from oddwatch.export.report.charts import Axis, Chart
 
-Mark = Literal["label", "fault", "event"]
+Mark = Literal["label", "fault", "event", "gap"]
 
-_MARKS: tuple[Mark, ...] = "label", "fault", "event"
+_MARKS: tuple[Mark, ...] = "label", "fault", "event", "gap"
 _BINS = 2**15
 _BARS = 600
 _SCORE_TICKS = 0, 1, 2, 5, 10, 20, 50, 100
@@ -44,8 +44,8 @@ class Timeline:
         first, last = self._bins(np.array([start_s, end_s]))
         self._marks[_MARKS.index(mark), first : last + 1] = True
 
-    def draw(self, start_s: float, end_s: float) -> Drawing:
-        chart = Chart(Axis.time(start_s, end_s), self._score_axis())
+    def draw(self, axis: Axis) -> Drawing:
+        chart, start_s, end_s = Chart(axis, self._score_axis()), axis.low, axis.high
         first, last = int(start_s / self._bin_s), min(math.ceil(end_s / self._bin_s), _BINS)
         bars = np.arange(0, last - first, math.ceil((last - first) / _BARS))
         edges_s = np.append(first + bars, last) * self._bin_s

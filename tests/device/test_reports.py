@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from oddwatch.device.batch.cards import PICTURE_BYTES, CardMaker
-from oddwatch.device.batch.labels import Label, labelled_recording
+from oddwatch.device.batch.labels import Label, passages
+from oddwatch.device.batch.pieces import HealthChange, ScannedClip
 from oddwatch.device.batch.reviewing import reviewed
-from oddwatch.device.batch.scan import HealthChange, ScannedClip, scan, whole_clips
+from oddwatch.device.batch.scan import scan, whole_clips
 from oddwatch.device.batch.workers import ClipMap
 from oddwatch.device.cli import main
 from oddwatch.device.demo.scenes import staged_clip
@@ -24,6 +25,7 @@ from oddwatch.edge import Settings
 from oddwatch.edge.results import Event
 from oddwatch.edge.training.evaluation import evaluate
 from oddwatch.export.report.album import Album, Card, Shot
+from oddwatch.export.report.charts import Axis
 from oddwatch.export.report.review import Review
 from oddwatch.export.report.timeline import Timeline
 from tests.browser import DESKTOP, PHONE, chromium, opened
@@ -117,7 +119,7 @@ def test_categories_agree_with_the_figures(street_bundle, halves, continuous, se
         (clip, [Label(*label, "") for label in labels[clip.number]])
         for clip in whole_clips(reviewed(pieces, review, labels))
     ]
-    figures = evaluate([labelled_recording(part) for part in ([pairs] if continuous else zip(pairs))])
+    figures, _ = evaluate(passages(pairs))
     counts = review.album.counts
     assert (counts["false"], counts["caught"] + counts["false"]) == (figures.false_events, figures.events)
     assert counts["missed"] == figures.intervals - figures.events_caught
@@ -177,7 +179,7 @@ def test_a_peak_of_one_frame_shows_in_a_month():
     timeline, times_s = Timeline(), np.arange(0, 86400, 0.5)
     for day in range(30):
         timeline.add_scores(times_s + day * 86400, np.where((times_s == 7) & (day == 15), 5.0, 0.0))
-    assert timeline.draw(0, 30 * 86400).scores.count("V0H") == 1
+    assert timeline.draw(Axis.time(0, 30 * 86400)).scores.count("V0H") == 1
 
 
 def busy_day():
@@ -196,7 +198,9 @@ def busy_day():
             album.add(Card("event", hour, start, start / 10, 2, score, reports[-1], shot))
         reports += [HealthChange(["frozen", "ok"][step % 2], None, 3510 + 5 * step) for step in range(12)]
         times_s = np.arange(36000) / 10
-        yield ScannedClip(f"{hour:02}.mp4", hour, 0, 0, times_s, scores, scores > 0, tuple(reports), 0, album)
+        yield ScannedClip(
+            f"{hour:02}.mp4", hour, 0, 0, times_s, scores, scores > 0, tuple(reports), 0, album, hour
+        )
 
 
 def test_a_busy_day_stays_small_and_says_what_is_left_out(browser, tmp_path):

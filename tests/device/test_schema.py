@@ -15,16 +15,20 @@ NEW = Event("new", 1, "trajectory", 1.2, 0.7, None, 1.8, 1.8, (1, 2, 3, 4), (640
 
 def check(message):
     VALIDATOR.validate(message)
-    assert set(SCHEMA["required"]) == set(message) - {"clip"}
+    assert set(SCHEMA["required"]) == set(message) - {"clip", "wall_time"}
 
 
-def test_what_scan_prints_fits(oddwatch, street_model, street_clip):
+@pytest.mark.parametrize("options", [(), ("--start", "2026-03-14T09:30Z")])
+def test_what_scan_prints_fits(oddwatch, street_model, street_clip, options):
     Draft202012Validator.check_schema(SCHEMA)
-    lines = map(json.loads, oddwatch("scan", street_model, street_clip).splitlines())
+    lines = map(json.loads, oddwatch("scan", street_model, street_clip, *options).splitlines())
     events = [message for message in lines if message["type"] != "health"]
     assert {"new", "end"} <= {event["type"] for event in events}
     for event in events:
         check(event)
+        assert event.get("wall_time") == (
+            pytest.approx(1773480600 + event["time"], abs=1e-3) if options else None
+        )
 
 
 def test_optional_parts_and_an_interrupted_end_fit():

@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from oddwatch.edge.training.evaluation import Recording, evaluate
+from oddwatch.edge.training import evaluation
+
+
+def evaluate(passages):
+    return evaluation.evaluate(iter(passages))[0]
 
 
 def recording(scores, events=(), intervals=()):
     scores = np.array(scores, float)
-    return Recording(np.arange(len(scores)) * 0.1, scores, ~np.isnan(scores), events, intervals)
+    return evaluation.Passage(np.arange(len(scores)) * 0.1, scores, ~np.isnan(scores), events, intervals)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -44,3 +49,11 @@ def test_figures_that_need_both_classes_are_none():
     normal = evaluate([recording([0, 1, 2], [(0.2, 0.2)])])
     assert (normal.frame_auc, normal.equal_error_rate, normal.false_events) == (None, None, 1)
     assert evaluate([recording([0, 1], intervals=[(0, 1)])]).time_in_alarm is None
+
+
+def test_counting_by_score_keeps_the_area_and_the_threshold():
+    scores = np.random.default_rng(0).exponential(0.5, 20_000) * np.repeat([2, 1], [2000, 18_000])
+    scores[-4:] = 1, 0.99999, 1e30, -0.0
+    figures, curve = evaluation.evaluate([recording(scores, intervals=[(0, 1999)])])
+    assert figures.frame_auc == pytest.approx(roc_auc_score(np.arange(20_000) < 2000, scores), abs=1e-5)
+    assert curve.at(1) == pytest.approx(((scores[2000:] >= 1).mean(), (scores[:2000] >= 1).mean()))
