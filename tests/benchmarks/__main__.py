@@ -20,6 +20,7 @@ GROUPS = {
         "dictionary",
         "avx2",
         "track_files",
+        "recordings",
         "delivery",
     ],
     "reproduce": ["accuracy", "track_accuracy", "dictionary_accuracy", "action_accuracy"],
