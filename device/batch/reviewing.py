@@ -25,13 +25,13 @@ def reviewed(pieces: Iterable[ScannedClip], review: Review, labels: Labels) -> I
 
 
 def widest_gap_s(clips: Sequence[VideoClip]) -> float:
-    """The mean length of a recording. Gaps that are drawn no wider take less than half of the timeline."""
+    """The width at which the gaps between recordings would take half of the timeline."""
     recordings, total_s = join(clips), 0.0
     for recording in recordings:
         first, last = recording.clips[0], recording.clips[-1]
         if first.start_s is not None and last.start_s is not None:
             total_s += last.start_s - first.start_s + last.stated_length_s()
-    return total_s / len(recordings)
+    return total_s / max(len(recordings) - 1, 1)
 
 
 class _Reviewer:

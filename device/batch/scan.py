@@ -58,10 +58,10 @@ def scan(
     `continuous`, one pipeline sees all the clips. If there is only one pipeline, each piece ends as soon as
     there is a report. `on_frame` is called in this process, so `map` is then not used.
     """
-    numbers = {clip: number for number, clip in enumerate(clips)}
+    numbers = {clip.name: number for number, clip in enumerate(clips)}
     plan = []
     for recording in join(clips, continuous=continuous):
-        whole = Stretch(recording, [numbers[clip] for clip in recording.clips])
+        whole = Stretch(recording, [numbers[clip.name] for clip in recording.clips])
         plan.append([whole] if continuous else stretches(whole))
     new_scanner = partial(_Scanner, bundle, settings, backend, album_maker, on_frame)
     jobs, work = list(chain.from_iterable(plan)), partial(_scan_stretch, new_scanner)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from oddwatch.edge.results import Health
 from oddwatch.export.report.album import Album
 from oddwatch.export.report.charts import Axis, Chart, polyline
-from oddwatch.export.report.page import render
+from oddwatch.export.report.page import date_and_time, render
 from oddwatch.export.report.time_axis import PlacedClip, time_axis
 from oddwatch.export.report.timeline import Drawing, Timeline
 
@@ -73,7 +73,7 @@ class Review:
         clips = list(self.clips.values())
         return render(
             "review.html",
-            title=clips[0].name if len(clips) == 1 else f"{clips[0].name} to {clips[-1].name}",
+            title=_title(clips),
             footage_s=sum(clip.length_s for clip in clips),
             dated=[clip for clip in clips if clip.wall_s is not None],
             review=self,
@@ -95,6 +95,15 @@ class Review:
             return []
         starts_s = range(0, int(self.length_s), step_s)
         return [self.timeline.draw(time_axis(clips, start_s, start_s + step_s)) for start_s in starts_s]
+
+
+def _title(clips: list[PlacedClip]) -> str:
+    first, last = clips[0], clips[-1]
+    if first is last:
+        return first.name
+    if first.wall_s is None or last.wall_s is None:
+        return f"{first.name} to {last.name}"
+    return f"{date_and_time(first.wall_s)} to {date_and_time(last.wall_s + last.length_s)}"
 
 
 class _RocChart(NamedTuple):
