@@ -1,6 +1,7 @@
 """`oddwatch doctor --config`: trying a site's cameras and its broker."""
 
 import secrets
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +20,7 @@ from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
 
 WAIT_S = 15.0
-"""How long a camera has to give a picture."""
+"""How long a camera has to give a picture, once it has answered."""
 _ROUND_TRIP_S = 5.0
 
 
@@ -33,12 +34,16 @@ class TrialResult(NamedTuple):
 def try_site(site: Site) -> dict[str, TrialResult]:
     """Try everything at once. A service that is running is not disturbed."""
     pins = pin_folder(site.state)
-    trials = {f"Camera {setup.name}": partial(_try_camera, setup, pins) for setup in load_cameras(site)}
+    over = threading.Event()
+    trials = {f"Camera {setup.name}": partial(_try_camera, setup, pins, over) for setup in load_cameras(site)}
     TrustedKeys(site.trusted_keys)
     if broker := site_broker(site):
         trials["Broker"] = partial(_try_broker, broker, device_name(site))
     with ThreadPoolExecutor(32) as pool:
-        return dict(zip(trials, pool.map(_outcome, trials.values()), strict=True))
+        try:
+            return dict(zip(trials, pool.map(_outcome, trials.values()), strict=True))
+        finally:
+            over.set()  # After Ctrl-C, the pool would wait for a slow camera.
 
 
 def _outcome(trial: Callable[[], str]) -> TrialResult:
@@ -48,17 +53,18 @@ def _outcome(trial: Callable[[], str]) -> TrialResult:
         return TrialResult(False, f"FAILED. {error}")
 
 
-def _try_camera(setup: CameraSetup, pins: Path) -> str:
-    height, width = _first_frame(setup, pins).luma.shape
+def _try_camera(setup: CameraSetup, pins: Path, over: threading.Event) -> str:
+    height, width = _first_frame(setup, pins, over).luma.shape
     return f"{width}x{height}, model {setup.bundle.hash[:8]}"
 
 
-def _first_frame(setup: CameraSetup, pins: Path) -> Frame:
+def _first_frame(setup: CameraSetup, pins: Path, over: threading.Event) -> Frame:
     if isinstance(setup.source, list):
         return next(setup.source[0].frames())
-    deadline = time.monotonic() + WAIT_S
     stream = LiveStream(setup.source, give_up_s=0, pins=pins)
-    with closing(stream.play(lambda: time.monotonic() > deadline)) as items:
+    with closing(
+        stream.play(lambda: over.is_set() or time.monotonic() > stream.answered_at + WAIT_S)
+    ) as items:
         for item in items:
             if isinstance(item, Frame):
                 return item

@@ -28,7 +28,7 @@ def record(
         float, typer.Option(metavar="GB", help="Stop when the disk has only this much room left.")
     ] = 1.0,
 ) -> None:
-    """Save a camera's video for training, without re-encoding. Ctrl-C keeps what has been recorded.
+    """Save a camera's video for training. Ctrl-C keeps what has been recorded.
 
     Example: oddwatch record rtsp://camera/substream -o recordings/yard --hours 24
     """

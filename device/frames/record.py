@@ -1,5 +1,6 @@
-"""Saving a camera's video in segments, without decoding it."""
+"""Saving a camera's video in segments, as it comes unless it is uncompressed."""
 
+import errno
 import itertools
 import os
 import shutil
@@ -12,9 +13,11 @@ from typing import NamedTuple
 
 import av
 
+from oddwatch.device.frames.bitstream import described
+from oddwatch.device.frames.encode import Compressor
 from oddwatch.device.frames.packets import Packet
 from oddwatch.device.frames.private import make_private_folder
-from oddwatch.device.frames.remux import Remuxer, file_suffix
+from oddwatch.device.frames.remux import Remuxer, UnstorableError, file_suffix
 from oddwatch.device.frames.sources import Source
 from oddwatch.device.frames.stream import LiveStream, Outage
 from oddwatch.device.frames.video_file import VideoFile
@@ -24,10 +27,11 @@ SEGMENT_S = 300.0
 """A segment ends at the first keyframe after this long."""
 _GIVE_UP_S = 15.0
 _DISK_CHECK_S = 1.0
+_DISK_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ENODEV, errno.ESTALE}
 
 
 class Recorded(NamedTuple):
-    """What is on disk, and why recording ended early if the disk was the cause."""
+    """What is on disk, and why recording ended early if it did."""
 
     files: int
     seconds: float
@@ -39,7 +43,7 @@ class _Segments:
 
     def __init__(self, folder: Path, segment_s: float) -> None:
         self._folder, self._segment_s = folder, segment_s
-        self._open: tuple[Path, Packet, Remuxer] | None = None
+        self._open: tuple[Path, Packet, Remuxer | Compressor] | None = None
         self._latest_s = 0.0
         self.files, self.seconds = 0, 0.0
 
@@ -52,11 +56,19 @@ class _Segments:
         if not self._open:
             if not packet.keyframe:
                 return
-            path = self._claim(file_suffix(packet.encoding))
-            self._open, self._latest_s = (path, packet, Remuxer(path, packet)), packet.time_s
+            self._open, self._latest_s = self._begin(packet), packet.time_s
         self._open[2].write(packet)
         self.seconds += max(packet.time_s - self._latest_s, 0)
         self._latest_s = max(packet.time_s, self._latest_s)
+
+    def _begin(self, first: Packet) -> tuple[Path, Packet, Remuxer | Compressor]:
+        raw = first.encoding.codec == "rawvideo"
+        path = self._claim(".mp4" if raw else file_suffix(first.encoding))
+        try:
+            return path, first, (Compressor if raw else Remuxer)(path, first)
+        except Exception:
+            path.unlink()
+            raise
 
     def close(self) -> None:
         if not self._open:
@@ -121,11 +133,20 @@ def record(
                     check_at = time.monotonic() + _DISK_CHECK_S
                     if trouble := _lack_of_room(folder, keep_free_bytes):
                         break
-    except (OSError, av.FFmpegError) as error:
-        trouble = f"Cannot write video to {folder} ({error.strerror}): check the disk."
+    except (OSError, av.FFmpegError, UnstorableError) as error:
+        trouble = _explain(error, folder)
     if not (segments.files or stopped()):
         raise InputError(trouble or "No keyframe came in that time: check the camera, or record for longer.")
     return Recorded(segments.files, segments.seconds, trouble)
+
+
+def _explain(error: OSError | av.FFmpegError | UnstorableError, folder: Path) -> str:
+    cause = getattr(error, "strerror", error)
+    if getattr(error, "errno", None) in _DISK_ERRORS:
+        return f"Cannot write video to {folder} ({cause}): check the disk."
+    if isinstance(error, OSError):
+        return f"Cannot write video to {folder} ({cause}): check that the folder is there, and is yours."
+    return f"This video cannot be stored as it comes ({cause}): set the camera to H.264, H.265 or MJPEG."
 
 
 def _prepare(folder: Path, keep_free_bytes: float) -> None:
@@ -147,7 +168,7 @@ def _lack_of_room(folder: Path, keep_free_bytes: float) -> str | None:
 
 def _packets(source: Source, done: Callable[[], bool]) -> Generator[Packet | Outage]:
     if isinstance(source, list):
-        packets = (packet for clip in source for packet in VideoFile(clip.path).packets())
+        packets = (packet for clip in source for packet in described(VideoFile(clip.path).packets()))
         yield from itertools.takewhile(lambda _: not done(), packets)
     else:
         yield from LiveStream(source, give_up_s=_GIVE_UP_S).packets(done)

@@ -74,6 +74,10 @@ class Relay:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.cut()
+
+    def cut(self) -> None:
+        """End every connection, and take no more. Any thread may call this."""
         with self._lock:
             self._closed = True
             for held in self._sockets:

@@ -4,6 +4,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+from av.container import OutputContainer
 
 from oddwatch.device.frames.packets import Encoding, Packet
 
@@ -20,16 +21,28 @@ def file_suffix(encoding: Encoding) -> str:
     return ".mp4" if encoding.codec in ("h264", "hevc") else ".mkv"
 
 
-class Remuxer:
-    """A file that starts at time 0 with `first`, a keyframe. Raises av.FFmpegError or OSError.
+def open_output(path: Path) -> OutputContainer:
+    """An .mp4 or .mkv file that can be read even if it is never closed."""
+    return av.open(f"file:{path}", "w", container_options={**_OPTIONS[path.suffix], "flush_packets": "1"})
 
+
+class UnstorableError(Exception):
+    """The file's format has no place for the codec."""
+
+
+class Remuxer:
+    """A file that starts at time 0 with `first`, a keyframe.
+
+    Raises UnstorableError, av.FFmpegError or OSError.
     `path` must end in its `file_suffix`. If it exists, it is emptied and keeps its permissions.
     """
 
     def __init__(self, path: Path, first: Packet) -> None:
-        options = {**_OPTIONS[path.suffix], "flush_packets": "1"}
-        self._container = av.open(f"file:{path}", "w", container_options=options)
-        self._stream = self._container.add_stream_from_template(first.encoding.template, opaque=True)
+        self._container = open_output(path)
+        try:
+            self._stream = self._container.add_stream_from_template(first.encoding.template, opaque=True)
+        except ValueError:
+            raise UnstorableError(f"its codec is {first.encoding.codec}") from None
         self._stream.time_base = Fraction(1, _TICKS)
         self._origin_s = first.time_s
         self._last_dts: int | None = None

@@ -6,18 +6,21 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
-from itertools import takewhile
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import av
 from av.container import InputContainer
 
+from oddwatch.device.frames.bitstream import described, is_of_another_codec
 from oddwatch.device.frames.certificates import Certificates, pin_folder
 from oddwatch.device.frames.decoder import decode
-from oddwatch.device.frames.packets import Packet, Tap, open_input, read_packets, video_stream
+from oddwatch.device.frames.packets import UNTIMED, Packet, Tap, open_input, read_packets, video_stream
 from oddwatch.device.frames.relay import Relay
+from oddwatch.device.frames.v4l2 import current_mode, stop_capture
+from oddwatch.device.frames.watchdog import Watchdog
 from oddwatch.device.urls import Url
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
@@ -26,7 +29,12 @@ log = logging.getLogger(__name__)
 
 _Video = TypeVar("_Video", Frame, Packet)
 
+ANSWER_S = 40.0
+"""How long a source has to answer. go2rtc may take 30 s over one that it has to start."""
+_FIRST_PICTURE_S = 120.0
+"""Twice the longest gap between keyframes that cameras are known for."""
 _QUEUE_FRAMES = 8
+_QUEUE_RAW_FRAMES = 32
 # Longer than the gap between frames, so that only a silent camera wakes a thread for nothing.
 _IDLE_S = 0.5
 _MAX_LAG_S = 1.0
@@ -42,8 +50,6 @@ _RTSP = {
 }
 # A proxy that is no URL overrides the environment's, and is not used. An empty one would not reach HLS.
 _HTTP = {**_QUICK_START, "protocol_whitelist": "http,tcp,crypto,data", "http_proxy": "none"}
-# These carry no timestamps, and FFmpeg would make some up at 25 frames a second.
-_UNTIMED = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}
 _REFUSED = (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError)
 
 
@@ -57,11 +63,19 @@ class Outage(NamedTuple):
     """Why the camera was not sent its password, and the remedy."""
 
 
+_STALLED = Outage("the stream stalled")
+
+
+class _BrokenError(Exception):
+    """Packets still come, but only a new connection can make pictures of them."""
+
+
 class LiveStream:
     """An RTSP or HTTP URL, or the path of a V4L2 device.
 
-    A source that gives no video for `stall_s` is out. Attempts to reopen it start `retry_s` apart. One that
-    never answers within `give_up_s` is taken to be wrongly addressed, and raises InputError.
+    A source that gives no video for `stall_s` is out, and is reopened within twice that. Attempts start
+    `retry_s` apart. One that has never answered, and fails an attempt after `give_up_s`, is taken to be
+    wrongly addressed, and raises InputError.
     `pins` is the folder of pinned certificates, by default `pin_folder()`.
     """
 
@@ -79,6 +93,8 @@ class LiveStream:
         """How long the latest frame waited between the decoder and the consumer."""
         self.dropped = 0
         """Frames that were decoded but not handed on, because the consumer was too slow."""
+        self.answered_at = math.inf
+        """When the source first offered video, by `time.monotonic`."""
         self._source = source
         self._tap = tap
         self._logins = source.logins() if isinstance(source, Url) else []
@@ -86,19 +102,27 @@ class LiveStream:
         self._give_up_s = give_up_s
         self._stall_s = stall_s
         self._retry_s = retry_s
-        self._answered = False
+        self._reopen_s = 2 * stall_s
+        self._watchdog = Watchdog()
+        self._picture_due_at = math.inf
+        # Their packets would hide stalled video from FFmpeg's time-out, so such RTSP needs the relay too.
+        self._has_other_tracks = False
         self._decoding = True
         self._items: queue.Queue[tuple[Frame | Packet | Outage | Exception, float]] = queue.Queue(
             _QUEUE_FRAMES
         )
         self._closed = threading.Event()
 
+    @property
+    def _answered(self) -> bool:
+        return self.answered_at < math.inf
+
     def play(self, stopped: Callable[[], bool]) -> Generator[Frame | Outage]:
         """Yield frames, and one `Outage` whenever they cease, until `stopped()`. Call it once."""
         return self._receive(Frame, stopped)
 
     def packets(self, stopped: Callable[[], bool]) -> Generator[Packet | Outage]:
-        """In place of `play`: decode nothing, and drop nothing however slow the consumer is."""
+        """In place of `play`: decode nothing, and drop no compressed packet."""
         self._decoding, self._items = False, queue.Queue()
         yield from self._receive(Packet, stopped)
         for _ in range(self._items.qsize()):
@@ -116,9 +140,10 @@ class LiveStream:
                 try:
                     item, queued_at = self._items.get(timeout=_IDLE_S)
                 except queue.Empty:
+                    self._watchdog.check()
                     if time.monotonic() - last_video_at < self._stall_s:
                         continue
-                    item = Outage("the stream stalled")
+                    item = _STALLED
                 if isinstance(item, Exception):
                     raise item
                 if isinstance(item, kind):
@@ -141,7 +166,8 @@ class LiveStream:
             self._closed.set()
             if self._items.full():
                 self._items.get()  # Wakes a reader that is waiting for room.
-            # A reader that is blocked on a silent camera ends by itself at its time-out.
+            self._watchdog.cut()
+            # A reader that is blocked on silent plain RTSP ends by itself at its time-out.
             reader.join(1.0)
 
     def _check_address(self, outage: Outage, give_up_at: float) -> None:
@@ -152,10 +178,10 @@ class LiveStream:
         if outage.refused:
             raise InputError(f"{self._source} refused the login: check the user and password.")
         if time.monotonic() >= give_up_at:
-            raise InputError(
-                f"Cannot get video from {self._source} ({outage.reason}): "
-                "check the address, and that the camera is on."
-            )
+            advice = "check the address, and that the camera is on."
+            if isinstance(self._source, Path):
+                advice = "check that it is plugged in and free. A Pi camera module needs an RTSP server."
+            raise InputError(f"Cannot get video from {self._source} ({outage.reason}): {advice}")
 
     def _read_for_ever(self) -> None:
         retry_s = self._retry_s
@@ -172,7 +198,7 @@ class LiveStream:
 
     def _read_connection(self) -> Outage:
         if isinstance(self._source, Path):
-            return self._read_input(str(self._source), {}, form="v4l2")
+            return self._read_device(self._source)
         outage = self._read_camera(self._source)
         if outage.refused and len(self._logins) > 1:
             # The login that works stays first: cameras lock an account that keeps failing.
@@ -180,45 +206,114 @@ class LiveStream:
             return self._read_camera(self._source)
         return outage
 
+    def _read_device(self, device: Path) -> Outage:
+        try:
+            mode = current_mode(device)
+        except InputError as error:
+            return Outage(str(error))
+        except OSError as error:
+            return Outage(str(error.strerror))
+        with self._watchdog.guarding(partial(stop_capture, device)):
+            self._watchdog.expect_within(self._reopen_s)  # Opening waits for a frame too.
+            return self._read_input(str(device), mode, form="v4l2")
+
     def _read_camera(self, camera: Url) -> Outage:
-        if camera.scheme == "rtsp" and not camera.password_fields():
+        if camera.scheme == "rtsp" and not camera.password_fields() and not self._has_other_tracks:
             # There is no certificate to check, and FFmpeg itself keeps the login from other hosts.
-            return self._read_input(camera.with_login(self._logins[0]), _RTSP)
+            outage = self._read_input(camera.with_login(self._logins[0]), _RTSP)
+            if not self._has_other_tracks:
+                return outage
         options = _RTSP if camera.scheme.startswith("rtsp") else _HTTP
-        with Relay(camera, self._logins[0], self._certificates, self._stall_s) as relay:
+        with (
+            Relay(camera, self._logins[0], self._certificates, self._stall_s) as relay,
+            self._watchdog.guarding(relay.cut),
+        ):
             outage = self._read_input(relay.url, {**options, "user_agent": relay.user_agent})
             if relay.refusal:
                 return Outage("the connection is not trusted", distrust=str(relay.refusal))
             return Outage(relay.failure) if relay.failure else outage
 
     def _read_input(self, target: str, options: dict[str, str], form: str | None = None) -> Outage:
+        if self._closed.is_set():
+            return Outage("stopped")
+        timeouts_s: Any = ANSWER_S, self._stall_s  # To open, and to read.
         try:
-            with open_input(target, options, form=form, timeout_s=self._stall_s) as container:
-                return self._read_video(container)
-        except _REFUSED:
-            return Outage("the login was refused", refused=True)
-        except av.error.ExitError:
-            return Outage("timed out")
-        except av.error.InvalidDataError:
-            return Outage("no answer, or one that is not video")
+            container = open_input(target, options, form=form, timeout_s=timeouts_s)
         except av.FFmpegError as error:
-            return Outage(str(error.strerror))
+            return self._outage(error)
+        # An error's traceback can hold a buffer of a USB camera's driver, so it must not outlive the device.
+        with container:
+            try:
+                return self._read_video(container)
+            except av.FFmpegError as error:
+                return self._outage(error)
+
+    def _outage(self, error: av.FFmpegError) -> Outage:
+        if self._watchdog.has_cut:
+            return _STALLED
+        if isinstance(error, _REFUSED):
+            return Outage("the login was refused", refused=True)
+        if isinstance(error, av.error.ExitError):
+            return Outage("timed out")
+        if isinstance(error, av.error.InvalidDataError):
+            return Outage("no answer, or one that is not video")
+        return Outage(str(error.strerror))
 
     def _read_video(self, container: InputContainer) -> Outage:
         stream = video_stream(container)
         if stream is None:
             return Outage("the stream holds no video")
-        self._answered = True
-        untimed = container.format.name in _UNTIMED
+        if len(container.streams) > 1 and not self._watchdog.is_guarding:
+            self._has_other_tracks = True
+            return Outage("the stream has other tracks")
+        self.answered_at = min(self.answered_at, time.monotonic())
+        untimed = container.format.name in UNTIMED
         is_device = isinstance(self._source, Path)
-        packets = read_packets(container, stream, self._tap, by_arrival=untimed, copy=is_device)
-        packets = takewhile(lambda _: not self._closed.is_set(), packets)
+        read = read_packets(container, stream, by_arrival=untimed, copy=is_device, live=True)
+        assert isinstance(read, Generator)
+        self._picture_due_at = time.monotonic() + _FIRST_PICTURE_S if self._decoding else math.inf
+        try:
+            with closing(read):  # It holds the driver's latest buffer.
+                self._put_video(self._while_healthy(read), untimed)
+        except _BrokenError as error:
+            return Outage(str(error))
+        return _STALLED if self._watchdog.has_cut else Outage("the stream ended")
+
+    def _while_healthy(self, packets: Iterator[Packet]) -> Iterator[Packet]:
+        self._watchdog.expect_within(self._reopen_s)
+        # RTSP and V4L2 fix the codec for as long as a connection lasts.
+        may_change = isinstance(self._source, Url) and self._source.scheme.startswith("http")
+        try:
+            for packet in packets:
+                if self._closed.is_set():
+                    return
+                if may_change and is_of_another_codec(packet):
+                    raise _BrokenError("the codec changed")
+                if time.monotonic() > self._picture_due_at:
+                    raise _BrokenError("the video cannot be decoded")
+                yield packet
+                self._watchdog.expect_within(self._reopen_s)
+        except IndexError:  # PyAV's answer to a track that was not there at the start.
+            raise _BrokenError("the tracks changed") from None
+
+    def _put_video(self, packets: Iterator[Packet], untimed: bool) -> None:
+        if self._tap or not self._decoding:
+            packets = map(self._tapped, described(packets))
         if self._decoding:
             self._put_frames(decode(packets), untimed)
-        else:
-            for packet in packets:
+            return
+        for packet in packets:
+            # Uncompressed frames would soon fill the memory, and none builds on another.
+            if packet.encoding.codec == "rawvideo" and self._items.qsize() >= _QUEUE_RAW_FRAMES:
+                log.warning("Recording cannot keep up with %s, so frames are dropped.", self._source)
+                self.dropped += 1
+            else:
                 self._put(packet)
-        return Outage("the stream ended")
+
+    def _tapped(self, packet: Packet) -> Packet:
+        if self._tap:
+            self._tap(packet)
+        return packet
 
     def _put_frames(self, frames: Iterator[Frame], untimed: bool) -> None:
         origin = time.monotonic()
@@ -229,6 +324,7 @@ class LiveStream:
             # But waiting would falsify the times of arrival of the frames behind this one.
             drop_at = -math.inf if untimed else origin + frame.time_s + _MAX_LAG_S
             self._put(frame._replace(wall_s=time.time()), drop_at)
+            self._picture_due_at = time.monotonic() + self._reopen_s
 
     def _put(self, item: Frame | Packet | Outage | Exception, drop_at: float = math.inf) -> None:
         entry = item, time.monotonic()

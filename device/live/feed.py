@@ -16,7 +16,7 @@ from oddwatch.device.urls import Url
 from oddwatch.edge.frames import Frame
 
 NEW_CAMERA_S = 10.0
-"""How long an impatient run tries a camera that has never worked, before its address is called wrong."""
+"""How long an impatient run retries a camera that has never worked. An attempt under way is seen through."""
 
 
 class Feed:
