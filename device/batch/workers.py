@@ -72,7 +72,10 @@ def open_workers(parts: list[Recording], cluster: str | None) -> Iterator[tuple[
         from oddwatch.device.batch.cluster import cluster_parallel
     except ImportError:
         raise InputError("--cluster needs Dask: install it with `pip install 'oddwatch[cluster]'`.") from None
-    parts = [Recording([replace(clip, path=clip.path.absolute()) for clip in part.clips]) for part in parts]
+    parts = [
+        replace(part, clips=[replace(clip, path=clip.path.absolute()) for clip in part.clips])
+        for part in parts
+    ]
     # A clip that has not been opened here may be unreadable everywhere, and is then only left out.
     opened = [
         clip

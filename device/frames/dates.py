@@ -32,10 +32,10 @@ _FRIGATE_CAMERA = re.compile(rf"/{_YEAR}-{_MONTH}[-/]{_DAY}/{_HOUR}/(?P<camera>[
 _IN_NAME = [
     re.compile(rf"{_DATE}{_THEN}{_TIME}{_ZONE}"),
     re.compile(rf"{_YEAR_LAST}{_THEN}{_TIME}{_ZONE}"),
-    re.compile(rf"(?<!\d){_YEAR}-{_MONTH}-{_DAY}[-_T ]{_HOUR}[-_.:h]?{_MINUTE}(?![-_.:]?\d){_ZONE}"),
+    re.compile(rf"(?<!\d){_YEAR}-{_MONTH}-{_DAY}[-_T ]{_HOUR}[-_.:h]{_MINUTE}(?![-_.:]?\d){_ZONE}"),
 ]
 _IN_FOLDERS = [
-    # Frigate before 0.12, which used local time.
+    # Early Frigate, which used local time.
     re.compile(rf"/{_YEAR}-{_MONTH}/{_DAY}/{_HOUR}/(?P<camera>[^/]+)/{_MINUTE}\.{_SECOND}\.mp4$"),
     # motionEye, Viseron and Dahua: a folder for the day, and the time in the name.
     re.compile(rf"{_DATE_FOLDERS}(?P<between>(?:[^/]+/){{0,3}}){_TIME}{_ZONE}{_REST}"),

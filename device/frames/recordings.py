@@ -66,7 +66,9 @@ class Timeline:
             else:
                 count += 1
                 self._interval_s = min((own_s - first_s) / count, GAP_S)
-            self._latest_s = time_s = base_s + own_s
+            self._latest_s = base_s + own_s
+            # Rounded, so that a frame has the very same time wherever the files end.
+            time_s = round(self._latest_s, 6)
             wall_s = None
             if self._wall_offset_s is not None:
                 if owed_s and count:

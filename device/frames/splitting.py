@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 from oddwatch.device.frames.footage import VideoClip
 from oddwatch.device.frames.recordings import JITTER_S, LONGEST_GAP_S, Recording
+from oddwatch.edge.text import duration
 
 _PARTS_S = 3600, 1800, 1200, 600
 """Each part starts with an empty memory, so the longest that gives enough parts is taken."""
@@ -19,19 +20,31 @@ _INDEXED = ".m4v", ".mkv", ".mov", ".mp4"
 """Other kinds of file state a length that is only a guess."""
 
 
+class _Part(Recording):
+    @property
+    def name(self) -> str:
+        """Says which footage this is, so that a note about it does not seem to cover more or less."""
+        first, last = self.clips[0], self.clips[-1]
+        start = f"{first.name} from {duration(first.from_s)}" if first.from_s else first.name
+        end = [last.name] if len(self.clips) > 1 else []
+        if last.until_s < math.inf:
+            end.append(duration(last.until_s))
+        return f"{start} until {' at '.join(end)}" if end else start
+
+
 def split(recordings: Sequence[Recording], *, within_files: bool = True) -> list[Recording]:
     """Return parts of ten minutes to an hour, which hold each frame once."""
     edges = [_edges_s(recording.clips) for recording in recordings]
     total_s = sum(edges_s[-1] for edges_s in edges)
     part_s = next((each for each in _PARTS_S if round(total_s / each) >= _ENOUGH_PARTS), _PARTS_S[-1])
-    parts = []
+    parts: list[Recording] = []
     for recording, edges_s in zip(recordings, edges, strict=True):
         cuts = sorted({(0, 0.0), *_cuts(recording.clips, edges_s, part_s, within_files)})
         for (first, from_s), (last, until_s) in pairwise([*cuts, (len(recording.clips), 0.0)]):
             clips = list(recording.clips[first : last + bool(until_s)])
             clips[0] = replace(clips[0], from_s=from_s)
             clips[-1] = replace(clips[-1], until_s=until_s or math.inf)
-            parts.append(Recording(tuple(clips)))
+            parts.append(_Part(tuple(clips)))
     return parts
 
 
