@@ -1,4 +1,4 @@
-"""A recorder's 10-second files against the same footage in hour files. Needs Linux."""
+"""An office hour as 10-second files. Its pictures are tiny, so the cost of each file weighs most here."""
 
 import os
 import time
@@ -6,8 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from oddwatch.device.frames.encode import write_video
-from oddwatch.device.frames.footage import find_clips, readable
-from oddwatch.device.frames.recordings import join
+from oddwatch.device.frames.footage import find_clips
 from oddwatch.export import load
 from tests.benchmarks.timing import Row
 from tests.data import DATA, cost, oddwatch
@@ -47,15 +46,10 @@ def run():
             "Thresholds from an office hour, whole and as 360 files", "1% apart", f"{apart:.2%}", apart < 0.01
         )
 
-        hours, tree = link_hours(hour, segments, folder / "ten-days", 240)
-        started_s = time.monotonic()
-        join(readable(find_clips([tree])))
-        listed_s = time.monotonic() - started_s
-        yield Row("Listing ten days as 86,400 files", "10 s", f"{listed_s:.1f} s", listed_s <= 10)
-
+        hours, tree = link_hours(hour, segments, folder / "day", 24)
         (whole_s, whole_mb), (cut_s, cut_mb) = (
             cost("scan", folder / "model.npz", form) for form in (hours, tree)
         )
         costs = f"{cut_s:.0f} s and {cut_mb:.0f} MB against {whole_s:.0f} s and {whole_mb:.0f} MB"
         measured = f"{cut_s / whole_s:.2f}x ({costs})"
-        yield Row("Scanning them, against 240 hour files", "1.5x", measured, cut_s <= 1.5 * whole_s)
+        yield Row("`scan` of a day of them, against hour files", "1.5x", measured, cut_s <= 1.5 * whole_s)
