@@ -210,7 +210,7 @@ def test_the_report_shows_the_clock_and_the_gaps(oddwatch, street_model, tree, b
         assert times[-1].startswith("Mon 26 Oct 2026, 01:59:0") and times[-1].endswith(" CET")
         assert page.locator("#gaps td:last-child").all_inner_texts() == ["40 seconds", "24 hours"]
         assert page.get_attribute("path.gap", "d").count("M") == 2
-        assert page.locator(".timeline .x").all_inner_texts()[0] == "02:59:00\n25 Oct"
+        assert page.locator(".timeline .x").all_inner_texts()[0] == "02:59\n25 Oct"
 
 
 def test_annotated_video_shows_the_clock_only_if_dated(oddwatch, street_model, tree):
