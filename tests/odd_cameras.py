@@ -11,20 +11,25 @@ import av
 import numpy as np
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (60, 96, 128), np.uint8)
-ENCODERS = {"h264": "libx264", "hevc": "libx265", "mpeg4": "mpeg4"}
+# Noise is large enough to use up FFmpeg's probe before a keyframe comes, but must not be taken for a cut.
+ENCODERS = {
+    "h264": ("libx264", {"x264-params": "scenecut=0"}),
+    "hevc": ("libx265", {"x265-params": "log-level=0:open-gop=0:scenecut=0:pools=none"}),
+    "mpeg4": ("mpeg4", {}),
+}
 
 
 def transport_stream(codec, *, video_pid=256):
     """Three seconds of MPEG-TS with a keyframe each second, and sound. Without a codec, the sound alone."""
     file = io.BytesIO()
     with av.open(file, "w", "mpegts", container_options={"mpegts_start_pid": str(video_pid)}) as output:
-        options = {"x265-params": "log-level=0:open-gop=0:pools=none"} if codec == "hevc" else {}
-        video = output.add_stream(ENCODERS[codec or "h264"], 20, {"g": "20", "bf": "0", **options})
+        encoder, options = ENCODERS[codec or "h264"]
+        video = output.add_stream(encoder, 20, {"g": "20", "bf": "0", **options})
         video.codec_context.width, video.codec_context.height = 128, 96
         audio = output.add_stream("mp2", 48000, layout="mono")
         for index, luma in enumerate(PICTURES):
             if codec:
-                picture = av.VideoFrame.from_ndarray(PICTURES[0] // 2 + luma // 8, format="gray")
+                picture = av.VideoFrame.from_ndarray(luma, format="gray")
                 picture.pts = index
                 output.mux(video.encode(picture))
             sound = av.AudioFrame.from_ndarray(np.zeros((1, 2400), np.int16), "s16", "mono")

@@ -48,7 +48,7 @@ def record_until(url, folder, enough):
 
 
 def large_files(folder):
-    return sum(path.stat().st_size > 10_000 for path in folder.glob("*"))
+    return sum(path.stat().st_size > 80_000 for path in folder.glob("*"))
 
 
 CHANGES = [
@@ -133,7 +133,7 @@ def undescribed(request, tmp_path):
     else:
         server = request.getfixturevalue("mediamtx")
         with RtspCamera(source, server.url), RtspProxy(server.port) as proxy:
-            time.sleep(0.15)  # The first keyframe goes by.
+            time.sleep(0.1)  # The first keyframe goes by.
             yield proxy.url, set(pictures(source))
 
 
