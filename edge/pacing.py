@@ -3,12 +3,11 @@
 import math
 
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.rates import GAP_S, MOST_GAPS, RateError, too_slow
 from oddwatch.edge.settled import UPDATE_S
 
-GAP_S = 2.0
-"""Frames further apart than this, and than three working intervals, are not compared."""
-MOST_GAPS, MOST_EQUAL_TIMES = 8, 300
-"""So many in a row are no outage and no coarse clock, but times in another unit or far too low a rate."""
+MOST_EQUAL_TIMES = 300
+"""So many in a row are no coarse clock."""
 _SLACK = 0.3
 """A frame this share of an interval early still counts, since sources jitter around the working rate."""
 
@@ -39,10 +38,11 @@ class Pacer:
             return False
         self.unusable += 1
         if self.unusable >= (MOST_GAPS if step_s else MOST_EQUAL_TIMES):
-            fault = f"are {step_s:g} s apart" if step_s > 0 else "have times that do not rise"
+            self.latest_s = time_s
+            if step_s > 0:
+                raise RateError(f"{too_slow(step_s)} (from Python, give times in seconds)")
             raise InputError(
-                f"{self.unusable} frames in a row {fault}, so none can be judged; give times in seconds, "
-                f"and a frame at least every {self._gap_s:g} s"
+                f"{self.unusable} frames in a row have times that do not rise; give times in seconds"
             )
         return step_s != 0
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes
+from oddwatch.edge.rates import GAP_S, RateError, too_slow
 from oddwatch.kernels.appearance import TILE, TILE_STEP
 from oddwatch.kernels.flow import CELL
 
@@ -37,6 +38,8 @@ class View:
     def for_source(cls, width: int, height: int, rate_hz: float) -> Self:
         """Choose the working picture: the source's, divided by the least whole number that makes it small."""
         check_source_size(width, height)
+        if 0 < rate_hz < 1 / GAP_S:
+            raise RateError(too_slow(1 / rate_hz))
         factor = math.ceil(math.sqrt(width * height / MOST_PIXELS))
         sides = (max(side // factor, LEAST_SIDE) for side in (width, height))
         return cls(next(sides), next(sides), min(max(round(rate_hz, 2), 0.01), FASTEST_HZ))

@@ -1,9 +1,14 @@
-"""The one place that turns a source's timestamps into stream time."""
+"""Turns a source's timestamps into stream time, across restarts of its clock."""
 
 import math
 
 _MOST_REORDERED_FRAMES = 16
 """The most that H.264 and H.265 allow."""
+
+
+def most_reordered_s(interval_s: float) -> float:
+    """How far a packet's time can lie before an earlier packet's. A stated rate can be far too high."""
+    return max(_MOST_REORDERED_FRAMES * interval_s, 1.0)
 
 
 class StreamClock:
@@ -15,8 +20,7 @@ class StreamClock:
     def __init__(self, tick_s: float, interval_s: float) -> None:
         self.latest_s = -interval_s
         self._tick_s, self._interval_s = tick_s, interval_s
-        # A stated rate can be far too high.
-        self._most_reordered_s = max(_MOST_REORDERED_FRAMES * interval_s, 1.0)
+        self._most_reordered_s = most_reordered_s(interval_s)
         # `_base_ticks` is the timestamp at time `_base_s`.
         self._base_ticks: int | None = None
         self._base_s = 0.0

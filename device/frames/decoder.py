@@ -6,11 +6,12 @@ from functools import partial
 
 import av
 import numpy as np
+from av.codec.context import Flags
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from oddwatch.device.frames.clock import StreamClock
 from oddwatch.device.frames.packets import Encoding, Packet
 from oddwatch.device.frames.pictures import upright_rgb
+from oddwatch.device.frames.timeline import Timeline
 from oddwatch.edge.frames import Bytes, Frame
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,12 @@ class Decoder:
         self._encoding = encoding
         # Threads delay live frames, and cost more than they save on small pictures.
         encoding.context.thread_count = 1
-        self._clock = StreamClock(encoding.tick_s, encoding.interval_s)
+        if encoding.codec == "hevc":
+            # FFmpeg would silently drop every picture that builds on a lost one.
+            encoding.context.flags |= Flags.output_corrupt
+        self._timeline = Timeline[tuple[av.VideoFrame, bool]](encoding.tick_s, encoding.interval_s)
+        self._latest_s = -encoding.interval_s
+        self._started = False
         self._converter = VideoReformatter()
         self._quarter_turns: int | None = None
         # Pictures can leave the decoder later than their packets enter, so each order has its own flag.
@@ -63,15 +69,23 @@ class Decoder:
             pictures = self._encoding.context.decode(packet.data if packet else None)
         except av.FFmpegError:
             self._packets_damaged = True
-            return []
-        return [self._frame(picture) for picture in pictures]
+            pictures = []
+        timed = []
+        for picture in pictures:
+            # H.265 that is joined between keyframes starts with pictures that build on nothing.
+            self._started |= not (picture.is_corrupt and self._encoding.codec == "hevc")
+            if self._started:
+                inherited = self._pictures_damaged and not picture.key_frame
+                self._pictures_damaged = self._packets_damaged or picture.is_corrupt or inherited
+                ticks = picture.dts if self._encoding.decoding_times_only else picture.pts
+                timed += self._timeline.push(ticks, (picture, self._pictures_damaged))
+        if packet is None:
+            timed += self._timeline.flush()
+        return [self._frame(picture, time_s, damaged) for time_s, (picture, damaged) in timed]
 
-    def _frame(self, picture: av.VideoFrame) -> Frame:
-        before_s = self._clock.latest_s
-        time_s = self._clock.time_s(picture.dts if self._encoding.decoding_times_only else picture.pts)
-        inherited = self._pictures_damaged and not picture.key_frame
-        self._pictures_damaged = self._packets_damaged or picture.is_corrupt or inherited
-        damaged = self._limit_damage(self._pictures_damaged, time_s - before_s)
+    def _frame(self, picture: av.VideoFrame, time_s: float, damaged: bool) -> Frame:
+        damaged = self._limit_damage(damaged, time_s - self._latest_s)
+        self._latest_s = time_s
         if self._quarter_turns is None:
             self._quarter_turns = round(picture.rotation / 90) % 4
         luma, limited = self._luma(picture)

@@ -1,6 +1,7 @@
 """Reading compressed video from a file or a camera, without decoding it."""
 
 import io
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -11,8 +12,10 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
-from oddwatch.device.frames.clock import StreamClock
+from oddwatch.device.frames.clock import StreamClock, most_reordered_s
+from oddwatch.device.frames.drift import Drift
 from oddwatch.device.frames.h264 import Numbering
+from oddwatch.device.frames.strays import Strays
 
 FALLBACK_FPS = 25.0
 """For video that states neither timestamps nor a rate."""
@@ -93,34 +96,75 @@ def read_packets(
     """Yield the packets in decoding order. An error in reading the container is raised.
 
     `by_arrival` replaces their timestamps with the time of reading, and `fps` with even ones. `copy` is for
-    a device, whose driver only lends its buffers. `live` says that the packets arrive as they are filmed.
+    a device, whose driver only lends its buffers. `live` says that the packets arrive as they are filmed, so
+    that their clock can be checked.
     """
     encoding = Encoding(stream, by_arrival, fps)
     clock = StreamClock(encoding.tick_s, encoding.interval_s)
     numbering = Numbering(encoding.context.extradata or b"") if encoding.codec == "h264" else None
-    count = 0
-    for data in container.demux(stream):
-        if not data.size:
-            continue  # The end, or a placeholder for a dropped frame.
-        if copy:
-            data = _copied(data)
-        data.stream = encoding.template  # The source's own is freed when it closes.
-        if by_arrival:
-            data.pts = data.dts = time.monotonic_ns()
-        elif fps:
-            data.pts = data.dts = round(count / fps / encoding.tick_s)
-            count += 1
+    drift = Drift() if live and not by_arrival and encoding.tick_s else None
+    arrivals = _arrivals(container, stream, encoding, by_arrival, copy, fps)
+    for ticks, (data, arrived_at, waited_s) in _without_strays(arrivals, encoding):
         dts, keyframe = data.dts, data.is_keyframe
         pts = dts if data.pts is None else data.pts
-        time_s = clock.time_s(pts, reordered=not keyframe)
+        time_s = clock.time_s(ticks, reordered=not keyframe)
+        if drift:
+            drift.observe(clock.latest_s, arrived_at, waited_s)
+            if correction_s := drift.correction_s(time_s):
+                time_s += correction_s
+                shift = round(correction_s / encoding.tick_s)
+                data.pts, data.dts = (None if stamp is None else stamp + shift for stamp in (pts, dts))
         decoded_s: float | None = time_s
         if pts is not None:
-            decoded_s = None if dts is None else time_s + (dts - pts) * encoding.tick_s
+            early_s = math.inf if dts is None else (pts - dts) * encoding.tick_s
+            decoded_s = time_s - early_s if abs(early_s) <= most_reordered_s(encoding.interval_s) else None
         after_loss = numbering is not None and numbering.skips(memoryview(data))
         packet = Packet(encoding, data, time_s, decoded_s, keyframe, after_loss)
         if tap:
             tap(packet)
         yield packet
+
+
+class _Arrival(NamedTuple):
+    data: "av.Packet[VideoStream]"
+    arrived_at: float
+    waited_s: float
+
+
+def _arrivals(
+    container: InputContainer,
+    stream: VideoStream,
+    encoding: Encoding,
+    by_arrival: bool,
+    copy: bool,
+    fps: float | None,
+) -> Iterator[_Arrival]:
+    count, asked_at = 0, time.monotonic()
+    for data in container.demux(stream):
+        if not data.size:
+            continue  # The end, or a placeholder for a dropped frame.
+        arrived_at = time.monotonic()
+        if copy:
+            data = _copied(data)
+        data.stream = encoding.template  # The source's own is freed when it closes.
+        if by_arrival or fps:
+            data.pts = data.dts = round((count / fps if fps else arrived_at) / encoding.tick_s)
+        yield _Arrival(data, arrived_at, arrived_at - asked_at)
+        count, asked_at = count + 1, time.monotonic()
+
+
+def _without_strays(
+    arrivals: Iterator[_Arrival], encoding: Encoding
+) -> Iterator[tuple[int | None, _Arrival]]:
+    strays = Strays[_Arrival](encoding.tick_s, encoding.interval_s, most_reordered_s(encoding.interval_s))
+    try:
+        for arrival in arrivals:
+            data = arrival.data
+            yield from strays.push(data.dts if data.pts is None else data.pts, arrival)
+    except av.FFmpegError:
+        yield from strays.flush()
+        raise
+    yield from strays.flush()
 
 
 def _copied(lent: "av.Packet[VideoStream]") -> "av.Packet[VideoStream]":

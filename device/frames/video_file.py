@@ -1,6 +1,7 @@
 """Reading one video file, and saying what is wrong with it."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,9 +12,11 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from oddwatch.device.frames.decoder import decode
+from oddwatch.device.frames.folders import is_image
 from oddwatch.device.frames.packets import UNTIMED, Packet, Tap, open_file, read_packets, video_stream
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
+from oddwatch.edge.rates import GAP_S, MOST_GAPS, RateError, too_slow
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,8 @@ class VideoFile:
 
     def __init__(self, path: Path, fps: float | None = None) -> None:
         self._path, self._container = path, _open(path)
-        self._fps = fps if self._container.format.name in UNTIMED else None
+        untimed = self._container.format.name in UNTIMED
+        self._fps = fps if untimed else None
         stream = video_stream(self._container)
         if self._container.metadata.get("comment") == ANNOTATED:
             fault = "was made by --annotate and is drawn on: give the recording itself"
@@ -42,6 +46,8 @@ class VideoFile:
                 "is not a video, or is truncated before its first picture: "
                 "give a recording such as an mp4 or mkv file"
             )
+        elif untimed and not (fps or is_image(path) or _states_rate(stream)):
+            fault = "does not say how fast it was filmed: give its frames a second with --fps"
         else:
             self._stream, self.stated_length_s = stream, max(_stated_length_s(self._container, stream), 0.0)
             return
@@ -59,6 +65,7 @@ class VideoFile:
     ) -> Iterator[Frame]:
         """Yield every frame that can be read. `report` is now and then given the share that has been."""
         frame, damaged = None, False
+        count, before_s, slow = 0, -math.inf, True
         try:
             with self:
                 packets = read_packets(self._container, self._stream, tap, fps=self._fps)
@@ -66,9 +73,14 @@ class VideoFile:
                     if not count % _FRAMES_PER_REPORT and self.stated_length_s:
                         report(min(frame.time_s / self.stated_length_s, 1))
                     damaged |= frame.damaged
+                    slow, before_s = slow and frame.time_s - before_s > GAP_S, frame.time_s
+                    if slow and count == MOST_GAPS - 1:
+                        break
                     yield frame
         except av.FFmpegError:
             damaged = True
+        if slow and count > 1:
+            raise RateError(f"{self._path}: {too_slow(before_s / (count - 1))}.")
         self._check_end(frame.time_s if frame else None, damaged)
 
     def packets(self) -> Iterator[Packet]:
@@ -92,6 +104,11 @@ class VideoFile:
         if damaged or end_s + _LENGTH_SLACK_S < self.stated_length_s:
             message = "%s is cut off or damaged; using the %.1f s that can be read."
             log.warning(message, self._path, end_s, extra={"once": True})
+
+
+def _states_rate(stream: VideoStream) -> bool:
+    """Whether raw video holds its rate, as H.264 and H.265 may in their parameter sets."""
+    return stream.codec_context.name in ("h264", "hevc") and bool(stream.codec_context.framerate)
 
 
 def _stated_length_s(container: InputContainer, stream: VideoStream) -> float:

@@ -27,6 +27,7 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.matching import check_view
+from oddwatch.edge.rates import RateError
 from oddwatch.edge.warm_up import warm_up
 
 log = logging.getLogger(__name__)
@@ -158,7 +159,12 @@ class Camera:
         with self._lock:
             if isinstance(item, Frame):
                 began = time.monotonic() - self.feed.lag_s
-                self._reporter.step(item)
+                try:
+                    self._reporter.step(item)
+                except RateError as error:
+                    if not (self.feed.live and self.feed.patient):
+                        raise
+                    self._reporter.wait_for_rate(error)
                 self.meter.count(time.monotonic() - began)
             else:
                 self._reporter.interrupt(item.reason)

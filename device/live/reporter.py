@@ -11,11 +11,14 @@ from oddwatch.device.store.incidents import IncidentLog
 from oddwatch.edge import Pipeline
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Frame
+from oddwatch.edge.rates import RateError, too_slow
 from oddwatch.edge.results import Event, Health
 
 log = logging.getLogger(__name__)
 
 _NO_PICTURES = "Pictures are off, as damage lost whether this camera was armed. Switch it off and on again."
+_MOST_LONE_FRAMES = 4
+"""So many frames in a row, each followed by an outage, are a camera that is too slow to count as on."""
 
 
 class Reporter:
@@ -42,15 +45,24 @@ class Reporter:
         self._alarms: set[int] = set()
         self._notice: str | None = None
         self._damage_logged = 0
+        self._too_slow: str | None = None
+        self._frames_since_outage = self._lone_frames = 0
         # A process that was killed may have left incidents open, and an alarm retained.
         self._send(incidents.end_open())
         self._set_health("starting", time.time())
 
     def step(self, frame: Frame) -> None:
-        """Score a frame that has its wall time."""
+        """Score a frame that has its wall time. Raises RateError if frames come too seldom."""
         assert frame.wall_s is not None
+        before = self.frame
         self.frame, self._offset_s = frame, frame.wall_s - frame.time_s
+        self._frames_since_outage += 1
+        if self._lone_frames >= _MOST_LONE_FRAMES and before and (before.wall_s or 0) < frame.wall_s:
+            self._lone_frames = 0
+            raise RateError(too_slow(frame.wall_s - (before.wall_s or 0)))
         result = self.pipeline.step(*frame)
+        if result.health != "starting":
+            self._too_slow = None
         self._report(result.events)
         self._set_health(result.health, frame.wall_s, result.notice)
         self._output.score(0.0 if self.armed is False else result.score or 0.0)
@@ -59,9 +71,18 @@ class Reporter:
 
     def interrupt(self, reason: str) -> None:
         """Close open incidents, and show the camera as offline rather than clear."""
+        if self._frames_since_outage:
+            self._lone_frames = self._lone_frames + 1 if self._frames_since_outage == 1 else 0
+        self._frames_since_outage = 0
         self._report(self.pipeline.interrupt(reason).events)
         self._set_health("offline", time.time())
         self._log_damage()
+
+    def wait_for_rate(self, error: RateError) -> None:
+        """Say in the log and the notice why nothing is judged, until frames come often enough."""
+        self._too_slow = self._too_slow or f"Not watching: {error}."
+        self._report(self.pipeline.interrupt("the rate is too low").events)
+        self._set_health("starting", time.time())
 
     def arm(self, armed: bool | None) -> None:
         """Start or stop reporting. Scoring goes on, so that health is known and arming takes no time."""
@@ -101,7 +122,7 @@ class Reporter:
                 self._illustrate(message, self.frame)
 
     def _set_health(self, health: Health, wall_s: float, notice: str | None = None) -> None:
-        notice = _NO_PICTURES if self.armed is None else notice
+        notice = self._too_slow or (_NO_PICTURES if self.armed is None else notice)
         if notice and notice != self._notice:
             log.warning("%s", notice)
         if (health, notice) != (self.health, self._notice):
