@@ -1,5 +1,6 @@
 """Everything that is measured from one camera's pictures. It outlives a change of bundle."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -11,13 +12,19 @@ from oddwatch.edge.scaler import Scaler
 from oddwatch.edge.settled import SettledPicture
 from oddwatch.edge.tracker import Tracker
 from oddwatch.edge.view import View
-from oddwatch.kernels.flow import CELL, LEVELS, Flow, build_pyramid, find_flow, level_top, measure_change
+from oddwatch.kernels.flow import CELL, LEVELS, REACH, Flow, build_pyramid, find_flow, level_top, measure_change
 from oddwatch.kernels.steadying import camera_shift, displace, sift
 from oddwatch.kernels.trails import follow
 
 _ROW_BYTES = 64
 REPEAT_S = 0.55
 """How long a picture that was full of motion may be repeated before things are taken to have stopped."""
+SPARSE_S = 0.26
+"""Between frames further apart, things outrun the usual search, and chance matches are common."""
+_REACH_PER_S = float(__import__("os").environ.get("R",12))
+"""How far flow is then searched for, in cells for each second between the frames."""
+_MOST_TRACK_PERIODS = 2.5
+"""Tracks from sparse frames break and cross, so a model that was trained on denser ones is shown none."""
 _SHAKE_SHARE = 0.05
 """When this much of the view changes, the camera itself may have moved."""
 
@@ -42,6 +49,9 @@ class Scene:
         """How many rows of `flow.cells` and `trails` hold."""
         self.time_s: float | None = None
         self.interval_s = 0.0
+        self.sparse = False
+        """Whether the latest three frames came far apart. Duplicates count as frames."""
+        self._offered_s = (-math.inf, -math.inf)
         self.wall_s: float | None = None
         self.colour: Callable[[int], Bytes] | None = None
         """These two are the latest frame's."""
@@ -83,7 +93,9 @@ class Scene:
         """Add the latest motion to the tracks and the history. It must be of a healthy picture."""
         if self.time_s is None:
             return
-        if self._tracker:
+        if self._tracker and self.sparse and self.interval_s > _MOST_TRACK_PERIODS / self.view.rate_hz:
+            self._tracker.finish()
+        elif self._tracker:
             self._tracker.step(self.flow.cells, self.trails, self.moving, self.time_s, self.interval_s)
         if self._history:
             self._history.step(self.now, self.flow, self.trails, self.moving, self.time_s, self.interval_s)
@@ -126,6 +138,7 @@ class Scene:
     def forget(self) -> None:
         """Make the next picture a first one."""
         self.time_s, self.interval_s, self._busy = None, 0.0, 0
+        self._offered_s = (-math.inf, -math.inf)
         self.drop_trails()
 
     def drop_trails(self) -> None:
@@ -136,6 +149,9 @@ class Scene:
     def observe(self, luma: Bytes, time_s: float, limited_range: bool) -> bool:
         """Take in a picture. Return whether motion was measured: not for a first one, nor for a duplicate."""
         width, height, picture, before = self.view.width, self.view.height, self._next, self.now
+        earlier_s, latest_s = self._offered_s
+        self.sparse = time_s > latest_s + SPARSE_S and latest_s > earlier_s + SPARSE_S
+        self._offered_s = latest_s, time_s
         self.scaler(luma, limited_range, picture)
         if self.offset != (0, 0):
             self._spare[:] = picture
@@ -163,7 +179,8 @@ class Scene:
         self._stamp += 1
         if self._stamp > np.iinfo(np.int16).max:
             self._stamp, self.flow.steps[:] = 2, 0
-        self.moving = find_flow(picture, before, width, height, gate, self._stamp, self.flow)
+        reach = max(REACH, round(_REACH_PER_S * self.interval_s)) if self.sparse else REACH
+        self.moving = find_flow(picture, before, width, height, gate, self._stamp, self.flow, reach)
         self._busy = self.moving if self.moving >= 6 else 0
         follow(self.flow.cells, self.flow.shift, self.moving, self.interval_s, self._memory, self.trails)
         return True

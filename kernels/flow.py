@@ -18,6 +18,8 @@ from oddwatch.kernels.simd import convert, every, load, maximum, minimum, patch,
 CELL = 4
 LEVELS = 3
 WINDOW = 8
+REACH = 2
+"""How many pixels of the coarsest level, each a cell wide, are searched each way."""
 _AREA = WINDOW * WINDOW
 _UNMATCHED = 1 << 20
 _PULL = 6
@@ -112,14 +114,15 @@ def _better(window: Any, before: Bytes, site: _Site, dx: int, dy: int, best: Any
 
 @inline
 def _match(
-    now: Bytes, before: Bytes, flow: Flow, level: int, row: int, column: int, site: _Site, stamp: int
+    now: Bytes, before: Bytes, flow: Flow, level: int, row: int, column: int, site: _Site, stamp: int, reach: int
 ) -> None:
     """Find a cell's whole-pixel step: the best of its neighbours' and its parent's, then downhill."""
     window, steps = patch(now, site.at, now.shape[1], WINDOW), flow.steps
     best = _better(window, before, site, 0, 0, (_UNMATCHED, 0, 0))
     if level == LEVELS - 1:
-        for guess in range(25):
-            best = _better(window, before, site, guess % 5 - 2, guess // 5 - 2, best)
+        for dy in range(-reach, reach + 1):
+            for dx in range(-reach, reach + 1):
+                best = _better(window, before, site, dx, dy, best)
     for guess in range(3 if level == LEVELS - 1 else 4):
         # This cell a frame ago, the cells to the left and above, and the parent.
         up, y, x = (
@@ -188,7 +191,7 @@ def refine(now: Bytes, at: int, earlier: Any) -> tuple[np.float32, np.float32, n
 
 @kernel
 def find_flow(
-    now: Bytes, before: Bytes, width: int, height: int, least_change: int, stamp: int, flow: Flow
+    now: Bytes, before: Bytes, width: int, height: int, least_change: int, stamp: int, flow: Flow, reach: int = REACH
 ) -> int:
     """List the cells that moved, among those whose `flow.change` exceeds `least_change`; return how many.
 
@@ -209,7 +212,7 @@ def find_flow(
             for level in range(LEVELS - 1, -1, -1):
                 y, x = row >> level, column >> level
                 if flow.steps[level, y, x, 2] != stamp:
-                    _match(now, before, flow, level, y, x, _site(level, y, x, width, height, pitch), stamp)
+                    _match(now, before, flow, level, y, x, _site(level, y, x, width, height, pitch), stamp, reach)
             dx, dy = flow.steps[0, row, column, 0], flow.steps[0, row, column, 1]
             u, v, error = refine(now, site.at, window_at(before, site.at - dy * pitch - dx))
             if error < _EXPLAINED * standing:

@@ -17,6 +17,8 @@ from oddwatch.kernels.regions import hottest
 
 SUSTAIN_S = 0.45
 """A score counts half until it has lasted this long, so that a lunge or a stumble raises little."""
+_SUSTAIN_FRAMES = 2
+"""At a low rate it must also last this many frames."""
 _BLOCK_STEP = 2 * CELL
 
 
@@ -50,7 +52,8 @@ class MotionDetector(Detector):
         self._recent.append(
             (self._clock_s, warm(self._heat, blocks.index, self._errors, count, scene.interval_s))
         )
-        while self._clock_s - self._recent[0][0] > SUSTAIN_S:
+        least = _SUSTAIN_FRAMES if scene.sparse else 1
+        while len(self._recent) > least and self._clock_s - self._recent[0][0] > SUSTAIN_S:
             self._recent.popleft()
         self._latest = max(min([score for _, score in self._recent]), self._recent[-1][1] / 2)
         self._top = max(self._top, self._latest) if self._latest >= self.level else 0.0
