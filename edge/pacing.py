@@ -6,6 +6,8 @@ from oddwatch.edge.errors import InputError
 from oddwatch.edge.rates import GAP_S, MOST_GAPS, RateError, too_slow
 from oddwatch.edge.settled import UPDATE_S
 
+__all__ = ["GAP_S", "Pacer"]
+
 MOST_EQUAL_TIMES = 300
 """So many in a row are no coarse clock."""
 _SLACK = 0.3

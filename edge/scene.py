@@ -12,7 +12,16 @@ from oddwatch.edge.scaler import Scaler
 from oddwatch.edge.settled import SettledPicture
 from oddwatch.edge.tracker import Tracker
 from oddwatch.edge.view import View
-from oddwatch.kernels.flow import CELL, LEVELS, REACH, Flow, build_pyramid, find_flow, level_top, measure_change
+from oddwatch.kernels.flow import (
+    CELL,
+    LEVELS,
+    REACH,
+    Flow,
+    build_pyramid,
+    find_flow,
+    level_top,
+    measure_change,
+)
 from oddwatch.kernels.steadying import camera_shift, displace, sift
 from oddwatch.kernels.trails import follow
 
@@ -21,10 +30,10 @@ REPEAT_S = 0.55
 """How long a picture that was full of motion may be repeated before things are taken to have stopped."""
 SPARSE_S = 0.26
 """Between frames further apart, things outrun the usual search, and chance matches are common."""
-_REACH_PER_S = float(__import__("os").environ.get("R",12))
+_REACH_PER_S = 20
 """How far flow is then searched for, in cells for each second between the frames."""
-_MOST_TRACK_PERIODS = 2.5
-"""Tracks from sparse frames break and cross, so a model that was trained on denser ones is shown none."""
+_MOST_TRACK_PERIODS, _MOST_TRACK_STEP_S = 2.5, 0.7
+"""Tracks from sparse frames break and cross. None is kept beyond so many working intervals, or so long."""
 _SHAKE_SHARE = 0.05
 """When this much of the view changes, the camera itself may have moved."""
 
@@ -93,7 +102,8 @@ class Scene:
         """Add the latest motion to the tracks and the history. It must be of a healthy picture."""
         if self.time_s is None:
             return
-        if self._tracker and self.sparse and self.interval_s > _MOST_TRACK_PERIODS / self.view.rate_hz:
+        longest_s = min(_MOST_TRACK_PERIODS / self.view.rate_hz, _MOST_TRACK_STEP_S)
+        if self._tracker and self.sparse and self.interval_s > longest_s:
             self._tracker.finish()
         elif self._tracker:
             self._tracker.step(self.flow.cells, self.trails, self.moving, self.time_s, self.interval_s)

@@ -114,7 +114,15 @@ def _better(window: Any, before: Bytes, site: _Site, dx: int, dy: int, best: Any
 
 @inline
 def _match(
-    now: Bytes, before: Bytes, flow: Flow, level: int, row: int, column: int, site: _Site, stamp: int, reach: int
+    now: Bytes,
+    before: Bytes,
+    flow: Flow,
+    level: int,
+    row: int,
+    column: int,
+    site: _Site,
+    stamp: int,
+    reach: int,
 ) -> None:
     """Find a cell's whole-pixel step: the best of its neighbours' and its parent's, then downhill."""
     window, steps = patch(now, site.at, now.shape[1], WINDOW), flow.steps
@@ -191,7 +199,14 @@ def refine(now: Bytes, at: int, earlier: Any) -> tuple[np.float32, np.float32, n
 
 @kernel
 def find_flow(
-    now: Bytes, before: Bytes, width: int, height: int, least_change: int, stamp: int, flow: Flow, reach: int = REACH
+    now: Bytes,
+    before: Bytes,
+    width: int,
+    height: int,
+    least_change: int,
+    stamp: int,
+    flow: Flow,
+    reach: int = REACH,
 ) -> int:
     """List the cells that moved, among those whose `flow.change` exceeds `least_change`; return how many.
 
@@ -212,7 +227,9 @@ def find_flow(
             for level in range(LEVELS - 1, -1, -1):
                 y, x = row >> level, column >> level
                 if flow.steps[level, y, x, 2] != stamp:
-                    _match(now, before, flow, level, y, x, _site(level, y, x, width, height, pitch), stamp, reach)
+                    _match(
+                        now, before, flow, level, y, x, _site(level, y, x, width, height, pitch), stamp, reach
+                    )
             dx, dy = flow.steps[0, row, column, 0], flow.steps[0, row, column, 1]
             u, v, error = refine(now, site.at, window_at(before, site.at - dy * pitch - dx))
             if error < _EXPLAINED * standing:

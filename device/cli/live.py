@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AlertOn, Backend, Ignore, Zones
+from oddwatch.device.cli.arguments import AlertOn, Backend, Fps, Ignore, Start, Zones
 from oddwatch.device.cli.console import progress_bar, sparing_logs
 from oddwatch.device.signals import exit_on_stop_signal
 from oddwatch.edge.errors import InputError
@@ -54,6 +54,8 @@ def run(
     state: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where to keep what must outlast a restart.")
     ] = None,
+    start: Start = None,
+    fps: Fps = None,
     zones: Zones = None,
     ignore: Ignore = None,
     alert_on: AlertOn = None,
@@ -77,12 +79,13 @@ def run(
 
     from oddwatch.device.areas import parse_settings
     from oddwatch.device.delivery.broker import check_client_id
-    from oddwatch.device.live.config import CameraConfig, MqttConfig, Site
+    from oddwatch.device.live.config import CommandLineCamera, MqttConfig, Site
     from oddwatch.device.live.service import run_site
     from oddwatch.device.live.state import check_name, name_from
 
     settings = parse_settings(zones or (), ignore or (), alert_on or ())
-    keys = CameraConfig(model=model, source=SecretStr(source)).model_copy(update=vars(settings))
+    keys = CommandLineCamera(model=model, source=SecretStr(source), start=start)
+    keys = keys.model_copy(update={**vars(settings), "fps": fps})
     broker = None
     if client_id is not None:
         check_client_id(client_id)

@@ -94,9 +94,9 @@ class _Bursts(Generic[Item]):
             step_s = self._usual_s
         # The stated rate may be wrong, so the first steps count for more. A gap counts for little.
         self._steps = min(self._steps + len(held), _LEAST_STEPS)
-        if step_s > _ROUNDING_S:
+        if step_s > _ROUNDING_S or self._steps == _LEAST_STEPS:
             weight = min(len(held) / (self._steps + 1), 1)
-            self._usual_s += weight * (min(step_s, 3 * self._usual_s) - self._usual_s)
+            self._usual_s += weight * (min(max(step_s, _FINEST_GRID_S), 3 * self._usual_s) - self._usual_s)
         self._passed_s = self._held_s
         return [(self._held_s - (len(held) - n) * step_s, item) for n, item in enumerate(held, 1)]
 

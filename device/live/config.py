@@ -137,6 +137,7 @@ class CameraConfig(_Table):
 
     model: Place
     source: Annotated[SecretStr, BeforeValidator(_source)]
+    fps: float | None = Field(default=None, ge=0.01, le=1000)
     zones: dict[str, Area] = {}
     ignore: list[Area] = []
     mask: Place | None = None
@@ -148,6 +149,12 @@ class CameraConfig(_Table):
     save_snapshots: bool = False
     save_clips: bool = False
     pre_roll_s: float = Field(default=5.0, ge=0, le=60)
+
+
+class CommandLineCamera(CameraConfig):
+    """A camera that is given without a site file, and whose recording can be dated."""
+
+    start: float | None = None
 
 
 class Site(_Table):

@@ -11,7 +11,7 @@ import numpy as np
 from oddwatch.device.areas import read_mask
 from oddwatch.device.delivery.mqtt import Broker, parse_broker
 from oddwatch.device.frames.sources import Source, parse_source
-from oddwatch.device.live.config import CameraConfig, Site
+from oddwatch.device.live.config import CameraConfig, CommandLineCamera, Site
 from oddwatch.device.live.state import default_device, state_home
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.areas import Polygon
@@ -46,7 +46,8 @@ def load_cameras(site: Site, *, name_keys: bool = True) -> list[CameraSetup]:
     by_hash: dict[str, Bundle] = {}
     for name, config in site.cameras.items():
         with _naming(f"cameras.{name}.source", name_keys):
-            source = parse_source(config.source.get_secret_value())
+            start = config.start if isinstance(config, CommandLineCamera) else None
+            source = parse_source(config.source.get_secret_value(), camera=name, start=start, fps=config.fps)
         with _naming(f"cameras.{name}.model", name_keys):
             bundle = shared(config.model)
         setup = CameraSetup(name, config, by_hash.setdefault(bundle.hash, bundle), source)

@@ -1,5 +1,6 @@
 """Judges how things move."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -56,6 +57,9 @@ class MotionDetector(Detector):
         while len(self._recent) > least and self._clock_s - self._recent[0][0] > SUSTAIN_S:
             self._recent.popleft()
         self._latest = max(min([score for _, score in self._recent]), self._recent[-1][1] / 2)
+        if scene.sparse:
+            # The threshold was set on averages of this many times more frames, whose noise is less.
+            self._latest /= math.sqrt(max(scene.interval_s * scene.view.rate_hz, 1))
         self._top = max(self._top, self._latest) if self._latest >= self.level else 0.0
         return self._latest
 
