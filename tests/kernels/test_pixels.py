@@ -54,7 +54,8 @@ def test_enlarging_and_turned_arrays_keep_the_picture():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_flow_matches_its_twin(seed):
+@pytest.mark.parametrize(("fps", "reach"), [(10, 2), (2, 10)])
+def test_flow_matches_its_twin(seed, fps, reach):
     rng = np.random.default_rng(seed)
     height, width = rng.integers(48, 100, 2).tolist()
     background, mover, velocity = (
@@ -66,11 +67,11 @@ def test_flow_matches_its_twin(seed):
     scene, steps = Scene(View(width, height, 10)), {}
     scene.observe(pictures[0], 0, False)
     for index in (1, 2):
-        scene.observe(pictures[index], index / 10, False)
+        scene.observe(pictures[index], index / fps, False)
         for level, expected in enumerate(pixels.pyramid(pictures[index])):
             top = level_top(level, height)
             assert (scene.now[top : top + len(expected), : expected.shape[1]] == expected).all()
-        expected, steps = pixels.flow(pictures[index], pictures[index - 1], LEAST_CHANGE, steps)
+        expected, steps = pixels.flow(pictures[index], pictures[index - 1], LEAST_CHANGE, steps, reach)
         assert expected
         assert list(moving(scene)) == list(expected)
         np.testing.assert_allclose(list(moving(scene).values()), list(expected.values()), atol=1e-3)

@@ -64,7 +64,7 @@ def match(now, before, row, column, guesses):
     return best
 
 
-def flow(now, before, least_change, earlier_steps):
+def flow(now, before, least_change, earlier_steps, reach=2):
     """Return {(row, column): (dx, dy)} for the moving cells, and the whole steps for the next call."""
     nows, befores, steps, moving = pyramid(now), pyramid(before), {}, {}
     now, before = nows[0], befores[0]
@@ -78,7 +78,8 @@ def flow(now, before, least_change, earlier_steps):
             r, c = row >> level, column >> level
             if (level, r, c) in steps:
                 continue
-            guesses = [(dx, dy) for dy in range(-2, 3) for dx in range(-2, 3)] if level == 2 else []
+            span = range(-reach, reach + 1)
+            guesses = [(dx, dy) for dy in span for dx in span] if level == 2 else []
             guesses += [
                 earlier_steps.get((level, r, c)),
                 steps.get((level, r, c - 1)),
