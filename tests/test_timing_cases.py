@@ -55,7 +55,7 @@ def test_scan_asks_for_the_rate(model, capfd):
     command = ["scan", str(model), str(CASES / "no-rate.mjpeg")]
     assert main(command) != 0 and "--fps" in capfd.readouterr().err
     assert main([*command, "--fps", "10"]) == 0
-    assert [json.loads(line) for line in capfd.readouterr().out.splitlines()] == []
+    assert {json.loads(line)["type"] for line in capfd.readouterr().out.splitlines()} == {"health"}
 
 
 def watch(path):

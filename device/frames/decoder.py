@@ -51,7 +51,9 @@ class Decoder:
         if encoding.codec == "hevc":
             # FFmpeg would silently drop every picture that builds on a lost one.
             encoding.context.flags |= Flags.output_corrupt
-        self._timeline = Timeline[tuple[av.VideoFrame, bool]](encoding.tick_s, encoding.interval_s)
+        self._timeline = Timeline[tuple[av.VideoFrame, bool]](
+            encoding.tick_s, encoding.interval_s, encoding.by_arrival
+        )
         self._latest_s = -encoding.interval_s
         self._started = False
         self._converter = VideoReformatter()

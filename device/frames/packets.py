@@ -32,7 +32,7 @@ class Encoding:
     """How the video of one file or connection is coded. It stays usable after that has closed."""
 
     def __init__(self, stream: VideoStream, by_arrival: bool, fps: float | None = None) -> None:
-        self.context = stream.codec_context
+        self.context, self.by_arrival = stream.codec_context, by_arrival
         self.codec = self.context.codec.canonical_name
         self.tick_s = 1e-9 if by_arrival or fps else float(stream.time_base or 0)
         self.interval_s = 1 / float(fps or stream.guessed_rate or stream.average_rate or FALLBACK_FPS)

@@ -16,6 +16,8 @@ _FILLED = 1.05
 """A burst is complete once its frames, spread out, are no more usual intervals apart than this."""
 _SLOWEST_BURST_S = 1.0
 """A burst that would have to be spread more thinly follows a real gap."""
+_OPENING_S = 0.2
+"""The step within a first burst, before any rate is known. Too short a one would look like haste."""
 
 _ROUNDING_S = 0.0011
 """Many cameras and containers count in milliseconds."""
@@ -35,13 +37,16 @@ _MOST_PULL = 0.08
 
 
 class Timeline(Generic[Item]):
-    """Times one stream's pictures, in the order of showing. Times start at 0 and always rise."""
+    """Times one stream's pictures, in the order of showing. Times start at 0 and always rise.
 
-    def __init__(self, tick_s: float, interval_s: float) -> None:
+    With `by_arrival`, the stamps are times of arrival, and `interval_s` is only a guess.
+    """
+
+    def __init__(self, tick_s: float, interval_s: float, by_arrival: bool = False) -> None:
         self._strays = Strays[Item](tick_s, interval_s)
         self._clock = StreamClock(tick_s, interval_s)
         self._bursts = _Bursts[Item](interval_s)
-        self._smoother = _Smoother(interval_s)
+        self._smoother = _Smoother(interval_s, max(interval_s, _OPENING_S) if by_arrival else interval_s)
         self._ticks: int | None = None
 
     def push(self, ticks: int | None, item: Item) -> list[tuple[float, Item]]:
@@ -104,7 +109,8 @@ class _Bursts(Generic[Item]):
 class _Smoother:
     """Leaves times on a grid as they are, and replaces steps that keep changing with their mean."""
 
-    def __init__(self, interval_s: float) -> None:
+    def __init__(self, interval_s: float, opening_s: float) -> None:
+        self._opening_s = opening_s
         self._stated_s = self._interval_s = self._grid_s = interval_s
         self._instant_s = min(interval_s / 4, _FINEST_GRID_S)
         self._steps: deque[float] = deque(maxlen=_MOST_STEPS)
@@ -120,7 +126,7 @@ class _Smoother:
             return stamp_s
         step_s = stamp_s - before_s
         if step_s <= self._instant_s:
-            self._ahead_s += (self._mended(step_s) if self._steps else self._stated_s) - step_s
+            self._ahead_s += (self._mended(step_s) if self._steps else self._opening_s) - step_s
         else:
             self._steps.appendleft(step_s)
             self._note_change(step_s, stamp_s)

@@ -96,6 +96,12 @@ def test_bursts_are_spread(fps, size, within_s, stated):
     assert speeds(times_s, true_s, fps)[12 * fps : -size] == pytest.approx(1, abs=0.15)
 
 
+def test_a_first_burst_of_unknown_rate_does_not_look_hasty():
+    timeline = Timeline(TICK_S, 1 / 25, by_arrival=True)
+    times_s = [time_s for ticks in range(10) for time_s, _ in timeline.push(ticks, None)]
+    assert np.diff(times_s) == pytest.approx([0.2] * 9)
+
+
 def corrected(stamps_s, arrivals_s, waiting=0.9):
     drift, times_s = Drift(), []
     for stamp_s, at, step_s in zip(stamps_s, arrivals_s, np.diff(arrivals_s, prepend=0), strict=True):
