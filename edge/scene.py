@@ -105,7 +105,7 @@ class Scene:
         longest_s = min(_MOST_TRACK_PERIODS / self.view.rate_hz, _MOST_TRACK_STEP_S)
         if self._tracker and self.sparse and self.interval_s > longest_s:
             self._tracker.finish()
-        elif self._tracker:
+        if self._tracker:
             self._tracker.step(self.flow.cells, self.trails, self.moving, self.time_s, self.interval_s)
         if self._history:
             self._history.step(self.now, self.flow, self.trails, self.moving, self.time_s, self.interval_s)

@@ -64,12 +64,17 @@ def watch(path):
         starts = [packet.pos for packet in container.demux(video=0) if packet.size]
     whole, burst = path.read_bytes(), 5 if path.suffix == ".mjpeg" else 1
     parts = [whole[start:end] for start, end in pairwise([0, *starts[1:], None])]
+    kind = b"video/mp2t"
+    if path.suffix == ".mjpeg":
+        kind = b"multipart/x-mixed-replace; boundary=frame"
+        head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
+        parts = [head % len(part) + part + b"\r\n" for part in parts]
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             began = time.monotonic()
             with suppress(OSError):
-                self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: %s\r\n\r\n" % kind)
                 for number, part in enumerate(parts):
                     time.sleep(max(began + number // burst * burst / 10 - time.monotonic(), 0))
                     self.wfile.write(part)
