@@ -9,6 +9,8 @@ from typing import Any
 from oddwatch.edge.results import Event, Health
 
 SCHEMA = 1
+_MOST_GROUPS = 256
+"""How many of the latest happenings are remembered, for incidents that join them."""
 
 Message = dict[str, Any]
 
@@ -33,7 +35,9 @@ class Messages:
         epoch: str | None = None,
     ) -> None:
         self.model_hash, self.device, self.camera = model_hash, device, camera
-        self._open: dict[int, tuple[str, float]] = {}
+        self._open: dict[int, tuple[str, str, float]] = {}
+        """Each open incident's id, group and offset."""
+        self._groups: dict[int, str] = {}
         self.resume((epoch, 0) if epoch else None, [])
 
     def resume(self, count: tuple[str, int] | None, left_open: list[Message]) -> None:
@@ -41,6 +45,7 @@ class Messages:
         self.epoch, self.seq = count or (secrets.token_hex(4), 0)
         self._latest = {message["id"]: message for message in left_open}
         self._open.clear()
+        self._groups.clear()
 
     def is_open(self, event: Event) -> bool:
         """Whether the event's incident has had a message, and no end."""
@@ -62,9 +67,10 @@ class Messages:
         """
         self.seq += 1
         if event.type == "new" or event.incident not in self._open:
-            digest = hashlib.sha256(f"{self.epoch}/{self.seq}".encode()).hexdigest()
-            self._open[event.incident] = digest[:16], offset_s
-        identity, offset_s = self._open[event.incident]
+            identity = hashlib.sha256(f"{self.epoch}/{self.seq}".encode()).hexdigest()[:16]
+            self._open[event.incident] = identity, self._groups.get(event.group, identity), offset_s
+        identity, group, offset_s = self._open[event.incident]
+        self._remember(event.group, group)
         message = _with_clip(
             {
                 "schema": SCHEMA,
@@ -72,6 +78,7 @@ class Messages:
                 "seq": self.seq,
                 "type": event.type,
                 "id": identity,
+                "group": group,
                 "kind": event.kind,
                 "device": self.device,
                 "camera": self.camera,
@@ -97,9 +104,16 @@ class Messages:
             del self._latest[identity], self._open[event.incident]
         return message
 
+    def _remember(self, number: int, group: str) -> None:
+        self._groups.pop(number, None)
+        self._groups[number] = group
+        if len(self._groups) > _MOST_GROUPS:
+            del self._groups[next(iter(self._groups))]
+
     def abandon(self) -> Iterator[Message]:
         """End each incident whose pipeline is gone, at the time of its last message."""
         self._open.clear()
+        self._groups.clear()
         while self._latest:
             last = self._latest.pop(next(iter(self._latest)))
             self.seq += 1

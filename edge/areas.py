@@ -1,5 +1,6 @@
 """Masks and zones: parts of the view, given as polygons in fractions of its width and height."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.frames import Region
 from oddwatch.edge.view import View
 from oddwatch.kernels.flow import CELL
 
@@ -66,6 +68,12 @@ def watched_cells(view: View, ignore: Iterable[Polygon]) -> Flags:
     return watched
 
 
+def cells_under(box: Iterable[float]) -> tuple[slice, slice]:
+    """Return the rows and columns of cells under a box in working pixels."""
+    left, top, right, bottom = (max(round(edge / CELL), 0) for edge in box)
+    return slice(top, bottom), slice(left, right)
+
+
 class Zones:
     """Names the zones that a box lies in."""
 
@@ -74,8 +82,13 @@ class Zones:
 
     def around(self, box: Iterable[float]) -> Iterable[str]:
         """Yield the zones that hold a quarter of a box in working pixels, or lie half within it."""
-        left, top, right, bottom = (max(round(edge / CELL), 0) for edge in box)
         for name, cells in self._cells.items():
-            part = cells[top:bottom, left:right]
+            part = cells[cells_under(box)]
             if part.any() and part.sum() >= min(part.size / 4, cells.sum() / 2):
                 yield name
+
+
+def gap(one: Region, other: Region) -> float:
+    """Return the distance between two boxes, which is 0 if they overlap."""
+    across = max(one[0] - other[2], other[0] - one[2], 0)
+    return math.hypot(across, max(one[1] - other[3], other[1] - one[3], 0))

@@ -54,10 +54,16 @@ class Bundle:
 
 
 KINDS = [
-    Kind(part.metadata["kind"], part.name, part.metadata.get("from_footage", True))
+    Kind(
+        part.metadata["kind"],
+        part.metadata.get("event", part.metadata["kind"]),
+        part.name,
+        part.metadata.get("from_footage", True),
+    )
     for part in fields(Bundle)
     if "kind" in part.metadata
 ]
+EVENT_KINDS = list(dict.fromkeys(kind.event for kind in KINDS))
 
 
 def content_hash(flat: Flat) -> str:

@@ -1,6 +1,6 @@
 """What the outside world hands to the pipeline and to training."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +11,16 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Region = tuple[float, float, float, float]
 """Left, top, right and bottom in working pixels."""
+
+
+class Colour(Protocol):
+    """A frame's colours, which cost nothing until they are asked for."""
+
+    def rgb(self, longest_side: int) -> Bytes:
+        """Make the upright (height, width, 3) picture, shrunk to fit."""
+
+    def chroma(self) -> tuple[Bytes, Bytes] | None:
+        """Return the upright U and V planes, of any size, in which grey is 128. A grey format has none."""
 
 
 class Frame(NamedTuple):
@@ -26,8 +36,7 @@ class Frame(NamedTuple):
     """The decoder reported an error in this picture, or in one that it builds on."""
     wall_s: float | None = None
     """Unix time, where it is known."""
-    colour: Callable[[int], Bytes] | None = None
-    """Makes the upright (height, width, 3) RGB picture, shrunk to fit the longest side that it is given."""
+    colour: Colour | None = None
 
 
 class Clip(Protocol):

@@ -10,7 +10,7 @@ Each is a package in `edge/`, named like its part of the bundle:
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from random import Random
@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, cast
 
 import numpy as np
 
+from oddwatch.edge.areas import cells_under
 from oddwatch.edge.frames import Doubles, Floats, Region
-from oddwatch.kernels.flow import CELL
 
 if TYPE_CHECKING:
     from oddwatch.edge.actions.classifier import ActionClassifier
     from oddwatch.edge.backend import Backend
-    from oddwatch.edge.incidents import IncidentTracker
+    from oddwatch.edge.cues import Cue
     from oddwatch.edge.motion.combinations import Weights
     from oddwatch.edge.scene import Scene
     from oddwatch.edge.settings import Settings
@@ -45,10 +45,18 @@ class Alarm:
     """(n,) the highest raw scores of separate incidents in held-out footage, highest first."""
     seconds: float
     """How much held-out footage there was."""
+    curve: Doubles | None = None
+    """(2, m) raw scores above the scores that they are reported as. Without it, they are in proportion."""
 
     def __post_init__(self) -> None:
         if not (0 < self.level < np.inf and 0 <= self.seconds < np.inf and self.peaks.ndim == 1):
             raise ValueError("an alarm needs a positive level, a length of footage and a list of peaks")
+        if self.curve is not None and not (
+            self.curve.ndim == 2
+            and len(self.curve) == 2 <= self.curve.shape[1]
+            and (np.diff(self.curve) > 0).all()
+        ):
+            raise ValueError("an alarm's curve must rise")
 
 
 UNCALIBRATED = Alarm(2.0**100, np.zeros(0, np.float32), 0.0)
@@ -71,42 +79,52 @@ class Model(Protocol):
 
 
 class Finding(NamedTuple):
-    """What a detector is reacting to, in working pixels."""
+    """One place that a detector is reacting to."""
 
+    score: float
+    """The raw score of that place."""
     box: Region
-    reason: str
+    reason: Callable[[], str]
+    """Says why, in words. It is called only for an incident's highest score so far, before the next frame."""
     path: Doubles | None = None
-    """(points, 2) x and y."""
+    """(points, 2) x and y in working pixels."""
     action: str | None = None
+    subject: Hashable = None
+    """Findings with different subjects never share an incident, even at one place."""
 
 
 class Detector(ABC):
     """Applies one model to one scene."""
 
-    level = 1.0
-    """The raw score that opens an incident."""
+    moves = True
+    """Whether what it finds can go elsewhere."""
+    doubt = 1.0
+    """Scores under the threshold are raised to this power. It is over 1 where a near miss means little."""
+    judging = True
+    """False while it lacks what it needs, such as the hour. That time backs no threshold."""
+    gives_way = False
+    """Whether it opens no incident about a moving thing that another kind's incident is already about."""
 
     @abstractmethod
     def score(self, scene: Scene) -> float:
         """Return the raw score of the scene's latest picture."""
 
     @abstractmethod
-    def finding(self) -> Finding:
-        """Say what the latest score is about."""
+    def findings(self, least: float) -> list[Finding]:
+        """Return the strangest place, with the latest score, and any others that score at least `least`."""
 
-    def heat(self, cells: tuple[int, int], score: float) -> Floats:
-        """Return the raw score of each cell. By default, the latest `score` fills the finding's box."""
+    def heat(self, cells: tuple[int, int]) -> Floats:
+        """Return the raw score of each cell. By default, each finding's fills its box."""
         heat = np.zeros(cells, np.float32)
-        left, top, right, bottom = (max(round(edge / CELL), 0) for edge in self.finding().box)
-        heat[top:bottom, left:right] = score
+        for finding in self.findings(0.0)[::-1]:
+            heat[cells_under(finding.box)] = finding.score
         return heat
 
     def forget(self) -> None:  # noqa: B027
         """Drop what depends on the latest pictures, after a break in the stream."""
 
-    def warm_up(self) -> None:
+    def warm_up(self) -> None:  # noqa: B027
         """Call the kernels that ordinary pictures leave unused."""
-        self.finding()
 
 
 class Context(NamedTuple):
@@ -117,8 +135,8 @@ class Context(NamedTuple):
     backend: Backend | None = None
     weights: Weights | None = None
     classifier: ActionClassifier | None = None
-    incidents: Mapping[str, IncidentTracker] = {}
-    """Of the kinds that are listed earlier."""
+    cues: Mapping[str, Cue] = {}
+    """Those that are listed earlier, by name."""
 
 
 class Scoring(Protocol):
@@ -150,7 +168,8 @@ class Kind(NamedTuple):
     """A kind of detector. Its modules load on first use, so that scoring never imports training."""
 
     name: str
-    """As in events."""
+    event: str
+    """The `kind` of its events, which other detectors may share."""
     part: str
     """The name of its package, and of its part of a bundle."""
     from_footage: bool

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,8 +11,9 @@ from oddwatch.edge.actions.classifier import ActionClassifier, check_actions
 from oddwatch.edge.areas import Zones, watched_cells
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.cues import Cue
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.frames import Bytes
+from oddwatch.edge.frames import Bytes, Colour
 from oddwatch.edge.health import HealthMonitor
 from oddwatch.edge.incidents import IncidentTracker
 from oddwatch.edge.kinds import Context
@@ -37,8 +37,6 @@ class Pipeline:
         settings: Settings | None = None,
     ) -> None:
         self.settings, self.damaged_frames = Settings(), 0
-        self.incidents: dict[str, IncidentTracker] = {}
-        """By the name of the kind."""
         self._backend, self._numbers = backend, itertools.count(1)
         self._start(_view_of(bundle))
         self.swap(bundle, state=state, settings=settings)
@@ -46,7 +44,8 @@ class Pipeline:
 
     def _start(self, view: View) -> None:
         self.scene, self._pacer = Scene(view), Pacer()
-        self.monitor = HealthMonitor(self.scene)
+        self.monitor, self._incidents = HealthMonitor(self.scene), IncidentTracker(self.scene, self._numbers)
+        self.cues: dict[str, Cue] = {}
         self._notice: str | None = None
 
     def swap(
@@ -63,7 +62,7 @@ class Pipeline:
 
         ended: tuple[Event, ...] = ()
         if (view.width, view.height) != (self.scene.view.width, self.scene.view.height):
-            ended, self.incidents = self.interrupt().events, {}
+            ended = self.interrupt().events
             self._start(view)
         self.bundle, self.settings = bundle, settings
         self.state = state or (bundle.motion.combinations.new_state() if bundle.motion else None)
@@ -75,32 +74,31 @@ class Pipeline:
         return ended + self._build_detectors()
 
     def _build_detectors(self) -> tuple[Event, ...]:
-        earlier, self.incidents = self.incidents, {}
+        earlier, self.cues = self.cues, {}
         self.classifier = ActionClassifier.of(self.bundle.actions, self.scene, self._backend)
         weights = self.state if self.settings.online else None
-        context = Context(self.scene, self.settings, self._backend, weights, self.classifier, self.incidents)
-        zones = Zones(self.settings.zones, self.scene.view)
+        context = Context(self.scene, self.settings, self._backend, weights, self.classifier, self.cues)
         for kind, model in self.bundle.models():
             if detector := kind.scoring().build(model, context):
-                tracker = earlier.pop(kind.name, None) or IncidentTracker(
-                    kind.name, self.scene, self._numbers
-                )
-                tracker.use(detector, zones, self.classifier)
-                self.incidents[kind.name] = tracker
-        self._trackers = list(self.incidents.values())
+                self.cues[kind.name] = cue = Cue(kind, detector, model.alarm)
+                cue.raised_s = earlier[kind.name].raised_s if kind.name in earlier else None
+        self._cues = list(self.cues.values())
+        self.set_sensitivity(self.settings.sensitivity)
         # A bound method in the kept result would be a cycle, and hold every array until a collection.
-        self._explain = partial(_explain, self._trackers, self.scene.view.cells)
-        ends = (tracker.close(self._pacer.latest_s, interrupted=True) for tracker in earlier.values())
-        return tuple(filter(None, ends))
+        self._explain = partial(_explain, self._cues, self.scene.view.cells)
+        zones = Zones(self.settings.zones, self.scene.view)
+        return self._incidents.use(self._cues, zones, self.classifier, self._pacer.latest_s)
 
     @property
     def open_incidents(self) -> list[Event]:
         """Each as it stood when its score was last high."""
-        return [tracker.open for tracker in self._trackers if tracker.open]
+        return self._incidents.open
 
     def set_sensitivity(self, sensitivity: float) -> None:
         """Multiply scores by this from the next frame on."""
         self.settings = replace(self.settings, sensitivity=sensitivity)
+        for cue in self._cues:
+            cue.set_sensitivity(sensitivity)
 
     def step(
         self,
@@ -109,7 +107,7 @@ class Pipeline:
         limited_range: bool = False,
         damaged: bool = False,
         wall_s: float | None = None,
-        colour: Callable[[int], Bytes] | None = None,
+        colour: Colour | None = None,
     ) -> Result:
         """Take the next frame; `oddwatch.edge.frames.Frame` describes the arguments."""
         if not math.isfinite(time_s):
@@ -139,14 +137,13 @@ class Pipeline:
             self._notice = monitor.notice()
         scene.follow()
 
-        events: tuple[Event, ...] = ()
-        score, box = 0.0, None
-        for tracker in self._trackers:
-            if event := tracker.step(time_s, not self._notice, self.settings.sensitivity):
-                events += (event,)
-            if tracker.open and tracker.open.time == time_s and (box is None or tracker.score > score):
-                box = tracker.open.box
-            score = max(score, tracker.score)
+        score, box, familiar = 0.0, None, not self._notice
+        for cue in self._cues:
+            cue.step(scene, time_s, familiar)
+            score = max(score, cue.score)
+        events = self._incidents.step(time_s)
+        if high := [event for event in self._incidents.open if event.time == time_s]:
+            box = max(high, key=lambda event: event.score).box
         self._last = Result(score, (), "ok", False, box, self._notice, self._explain)
         return Result(score, events, "ok", True, box, self._notice, self._explain)
 
@@ -166,13 +163,12 @@ class Pipeline:
 
     def close_incidents(self) -> tuple[Event, ...]:
         """End open incidents while scoring goes on. What is still strange opens a new one."""
-        ends = [tracker.close(self._pacer.latest_s, interrupted=True) for tracker in self._trackers]
-        return tuple(filter(None, ends))
+        return self._incidents.close(self._pacer.latest_s)
 
     def _stop_scoring(self, health: Health) -> Result:
         ended = self.close_incidents()
-        for tracker in self._trackers:
-            tracker.detector.forget()
+        for cue in self._cues:
+            cue.detector.forget()
         self.scene.stop_following()
         self._last = self._unscored(health)
         return self._last._replace(events=ended)
@@ -187,8 +183,9 @@ def _view_of(bundle: Bundle) -> View:
     return bundle.view
 
 
-def _explain(trackers: list[IncidentTracker], cells: tuple[int, int]) -> Explanation:
-    heat = np.zeros(cells, np.float32)
-    for tracker in trackers:
-        np.maximum(heat, tracker.heat(), out=heat)
-    return Explanation({tracker.kind: tracker.score for tracker in trackers}, heat)
+def _explain(cues: list[Cue], cells: tuple[int, int]) -> Explanation:
+    heat, scores = np.zeros(cells, np.float32), dict[str, float]()
+    for cue in cues:
+        np.maximum(heat, cue.heat(cells), out=heat)
+        scores[cue.kind.event] = max(scores.get(cue.kind.event, 0.0), cue.score)
+    return Explanation(scores, heat)

@@ -33,13 +33,15 @@ class Event:
     action: str | None = None
     path: tuple[tuple[int, int], ...] | None = None
     interrupted: bool = False
+    group: int = 0
+    """Shared by the incidents of one happening: the number of its first."""
 
 
 class Explanation(NamedTuple):
     """What lies behind a frame's score."""
 
     scores: Mapping[str, float]
-    """Each detector's score; the frame's is the highest."""
+    """Each kind's score; the frame's is the highest."""
     heat: Floats
     """(rows, columns) how strange each part of the view is, on the scale of the scores."""
 

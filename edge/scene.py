@@ -1,12 +1,11 @@
 """Everything that is measured from one camera's pictures. It outlives a change of bundle."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from oddwatch.edge.areas import Flags
-from oddwatch.edge.frames import Bytes
+from oddwatch.edge.frames import Bytes, Colour, Floats
 from oddwatch.edge.history import MotionHistory
 from oddwatch.edge.scaler import Scaler
 from oddwatch.edge.settled import SettledPicture
@@ -62,7 +61,7 @@ class Scene:
         """Whether the latest three frames came far apart. Duplicates count as frames."""
         self._offered_s = (-math.inf, -math.inf)
         self.wall_s: float | None = None
-        self.colour: Callable[[int], Bytes] | None = None
+        self.colour: Colour | None = None
         """These two are the latest frame's."""
         self.changed = self.differing = 0.0
         """The shares of the watched cells that changed clearly, and that differ at all."""
@@ -127,6 +126,29 @@ class Scene:
     def small_picture(self) -> Bytes:
         """The same without the padding."""
         return self.half[:-1, : self.view.width // 2]
+
+    def chroma(self) -> Floats | None:
+        """Return each cell's U and V, as (2, rows, columns) with grey at 0. None for a grey frame."""
+        planes = self.colour.chroma() if self.colour else None
+        if planes is None:
+            return None
+        out = np.empty((2, *self.view.cells), np.float32)
+        for plane, means in zip(planes, out, strict=True):
+            # Two by two samples of a cell are enough, since video keeps colour coarse.
+            rows, columns = (
+                np.clip((np.arange(0.5, 2 * cells) * (CELL / 2) + shift) * (size / side), 0, size - 1)
+                for cells, shift, size, side in zip(
+                    self.view.cells,
+                    self.offset[::-1],
+                    plane.shape,
+                    (self.view.height, self.view.width),
+                    strict=True,
+                )
+            )
+            samples = plane[rows.astype(np.intp)].take(columns.astype(np.intp), axis=1)
+            pairs = np.add(samples[::2], samples[1::2], dtype=np.uint16)
+            means[:] = (pairs[:, ::2] + pairs[:, 1::2]) / np.float32(4) - 128
+        return out
 
     def coarse_change(self) -> float:
         """Return the share of cells whose mean has just changed. A keyframe's fresh noise changes none."""

@@ -7,6 +7,7 @@ import numpy as np
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.pipeline import Pipeline
+from oddwatch.edge.regions import hot_spots
 
 
 def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
@@ -16,8 +17,9 @@ def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
     _play(pipeline)
     if pipeline.classifier:
         pipeline.classifier.classify((20, 8, 44, 32))
-    for tracker in pipeline.incidents.values():
-        tracker.detector.warm_up()
+    for cue in pipeline.cues.values():
+        cue.detector.warm_up()
+    hot_spots(np.ones((2, 2), np.float32), 2, 1.0, 1.0)
     # A trained model finds the pictures foreign, and then does not look at what stays in them.
     _play(Pipeline(Bundle(bundle.view)))
 

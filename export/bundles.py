@@ -20,7 +20,8 @@ from oddwatch.export import limits, npz
 from oddwatch.export.atomic import check_writable, write_whole
 
 FORMAT = "oddwatch"
-VERSION = 1
+VERSION = 2
+"""Format 1 lacks the later parts and the alarms' curves, and is otherwise the same."""
 
 
 def check_destination(path: Path) -> None:
@@ -100,9 +101,9 @@ def _read(file: BinaryIO, path: str) -> Bundle:
         raise InputError(f"{damaged}: {cause}; {remedy}") from error
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InputError(f"{damaged}: it has no manifest; {remedy}")
-    if header.get("version") != VERSION:
+    if header.get("version") not in range(1, VERSION + 1):
         raise InputError(
-            f"{path} has bundle format {header.get('version')!r}, and this oddwatch reads {VERSION}; "
+            f"{path} has bundle format {header.get('version')!r}, and this oddwatch reads up to {VERSION}; "
             "upgrade oddwatch, or train again"
         )
     flat = Flat(header.get("parts", {}), arrays)

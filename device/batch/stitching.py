@@ -10,7 +10,7 @@ from oddwatch.device.batch.pieces import HealthChange, Report, ScannedClip, shif
 from oddwatch.edge.results import Box, Event
 from oddwatch.export.report.album import Album, Card
 
-NUMBERED = ("incident",)
+NUMBERED = ("incident", "group")
 """The fields of `Event` that each pipeline counts for itself."""
 _SAME_START_S = 1.5
 

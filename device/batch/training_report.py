@@ -46,11 +46,11 @@ def training_report(name: str, trained: Trained, passes: Passes, extended: Bundl
     stills = dict(zip(wanted, passes.each("Taking pictures", _stills, jobs), strict=True))
 
     cards = []
-    for score, (_, kind, number, time_s, finding) in strangest:
+    for score, (_, kind, number, time_s, box, reason) in strangest:
         still = stills[number].get(time_s)
         picture = still.jpeg if still else None
         place = still.place if still else (clips[number].name, time_s)
-        cards.append(OddityCard(*place, kind, score, finding.reason, finding.box, picture))
+        cards.append(OddityCard(*place, kind, score, reason, box, picture))
     # In a strange moment something is in the way, so it must be much clearer to serve.
     candidates = [
         (still.contrast / (2 if time_s else 1), still.jpeg)

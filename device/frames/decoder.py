@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import av
 import numpy as np
@@ -10,7 +9,7 @@ from av.codec.context import Flags
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from oddwatch.device.frames.packets import Encoding, Packet
-from oddwatch.device.frames.pictures import upright_rgb
+from oddwatch.device.frames.pictures import PictureColour, plane_view
 from oddwatch.device.frames.timeline import Timeline
 from oddwatch.edge.frames import Bytes, Frame
 
@@ -93,7 +92,7 @@ class Decoder:
         luma, limited = self._luma(picture)
         if self._quarter_turns:
             luma = np.ascontiguousarray(np.rot90(luma, self._quarter_turns))
-        return Frame(luma, time_s, limited, damaged, None, partial(upright_rgb, picture, self._quarter_turns))
+        return Frame(luma, time_s, limited, damaged, None, PictureColour(picture, self._quarter_turns))
 
     def _luma(self, picture: av.VideoFrame) -> tuple[Bytes, bool]:
         """The luma, as a view of the decoder's memory where it can be, and whether its range is limited."""
@@ -105,9 +104,7 @@ class Decoder:
         else:
             picture = self._converter.reformat(picture, format="gray", dst_color_range=ColorRange.JPEG)
             limited = False
-        plane = picture.planes[0]
-        shape, strides = (plane.height, plane.width), (plane.line_size, 1)
-        return np.ndarray(shape, np.uint8, memoryview(plane), 0, strides), limited
+        return plane_view(picture.planes[0]), limited
 
     def _limit_damage(self, damaged: bool, interval_s: float) -> bool:
         """Whether to mark a frame as damaged, so that it goes unwatched."""

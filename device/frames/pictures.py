@@ -2,9 +2,11 @@
 
 import io
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import av
 import numpy as np
+from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from oddwatch.edge.frames import Bytes, Frame
@@ -14,6 +16,7 @@ MAX_JPEG_BYTES = 120_000
 """Below the 128 KB at which some hosted brokers refuse a message."""
 RED = 255, 48, 48
 
+_PLANAR = {f"yuv{full}{layout}p" for full in ("", "j") for layout in (420, 422, 440, 444)}
 _QUALITIES = 80, 55, 30, 15
 # FFmpeg takes all grey pictures for full range.
 _FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
@@ -28,26 +31,46 @@ def snapshot_jpeg(frame: Frame, box: Sequence[int] | None) -> bytes:
 def to_rgb(frame: Frame, longest_side: int = LONGEST_SIDE) -> Bytes:
     """A new, upright (height, width, 3) picture, shrunk to fit. It is grey if the frame has no colour."""
     if frame.colour:
-        return frame.colour(longest_side)
+        return frame.colour.rgb(longest_side)
     grey = _FULL_RANGE[frame.luma] if frame.limited_range else np.ascontiguousarray(frame.luma)
-    return upright_rgb(av.VideoFrame.from_ndarray(grey, format="gray"), 0, longest_side)
+    return PictureColour(av.VideoFrame.from_ndarray(grey, format="gray"), 0).rgb(longest_side)
 
 
-def upright_rgb(picture: av.VideoFrame, quarter_turns: int, longest_side: int) -> Bytes:
-    """Convert, shrink and turn a decoder's picture. This is what `Frame.colour` calls."""
-    scale = min(1.0, longest_side / max(picture.width, picture.height))
-    # The picture's own reformatter would be shared between threads.
-    converted = VideoReformatter().reformat(
-        picture,
-        max(1, round(picture.width * scale)),
-        max(1, round(picture.height * scale)),
-        "rgb24",
-        interpolation="AREA",
-        src_color_range=ColorRange(picture.color_range),
-        dst_color_range=ColorRange.JPEG,
-        threads=1,
-    )
-    return np.array(np.rot90(converted.to_ndarray(), quarter_turns), np.uint8, order="C")
+class PictureColour(NamedTuple):
+    """The `Colour` of a decoder's picture, which is turned to be upright."""
+
+    picture: av.VideoFrame
+    quarter_turns: int
+
+    def rgb(self, longest_side: int) -> Bytes:
+        picture = self.picture
+        scale = min(1.0, longest_side / max(picture.width, picture.height))
+        # The picture's own reformatter would be shared between threads.
+        converted = VideoReformatter().reformat(
+            picture,
+            max(1, round(picture.width * scale)),
+            max(1, round(picture.height * scale)),
+            "rgb24",
+            interpolation="AREA",
+            src_color_range=ColorRange(picture.color_range),
+            dst_color_range=ColorRange.JPEG,
+            threads=1,
+        )
+        return np.array(np.rot90(converted.to_ndarray(), self.quarter_turns), np.uint8, order="C")
+
+    def chroma(self) -> tuple[Bytes, Bytes] | None:
+        picture = self.picture
+        if picture.format.name.startswith("gray"):
+            return None
+        if picture.format.name not in _PLANAR:
+            picture = VideoReformatter().reformat(picture, format="yuv420p", threads=1)
+        u, v = (np.rot90(plane_view(plane), self.quarter_turns) for plane in picture.planes[1:])
+        return u, v
+
+
+def plane_view(plane: VideoPlane) -> Bytes:
+    """An 8-bit plane as a view of the decoder's memory."""
+    return np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1))
 
 
 def with_box(rgb: Bytes, box: Sequence[int], frame_size: Sequence[int]) -> Bytes:

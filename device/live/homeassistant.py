@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any, NamedTuple, get_args
 
 from oddwatch.device.delivery.mqtt import Publisher
-from oddwatch.edge.bundle import KINDS
+from oddwatch.edge.bundle import EVENT_KINDS
 from oddwatch.edge.results import Health
 from oddwatch.edge.settings import LEAST_SENSITIVITY, MOST_SENSITIVITY
 
@@ -108,7 +108,7 @@ def _entities(topics: str) -> dict[str, _Config]:
         "event": {
             "platform": "event",
             "name": "Last event",
-            "event_types": [kind.name for kind in KINDS],
+            "event_types": EVENT_KINDS,
             "state_topic": f"{topics}/live",
         },
         "snapshot": {

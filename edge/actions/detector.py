@@ -1,6 +1,7 @@
 """Raises the actions that the owner listed."""
 
 import math
+from functools import partial
 
 from oddwatch.edge.actions.classifier import ActionClassifier
 from oddwatch.edge.actions.model import ActionModel
@@ -24,18 +25,19 @@ class ActionDetector(Detector):
     def __init__(self, classifier: ActionClassifier, scene: Scene, wanted: tuple[str, ...]) -> None:
         self._classifier, self._wanted = classifier, wanted
         self._tracker, self._history = scene.use_tracker(), scene.use_history()
-        self._waited_s = self._score = 0.0
+        self._waited_s = 0.0
         self._streaks: dict[str, int] = {}
-        self._finding = Finding((0, 0, 0, 0), "")
-        self._turn, self._suspect = 0, self._finding.box
+        self._found: list[Finding] = []
+        self._turn = 0
+        self._suspect: Region = (0, 0, 0, 0)
 
     def score(self, scene: Scene) -> float:
         self._waited_s += scene.interval_s
         if self._waited_s >= JUDGE_EVERY_S:
-            self._waited_s, self._score = 0.0, self._judge() if scene.moving or self._streaks else 0.0
-        return self._score
+            self._waited_s, self._found = 0.0, self._judge() if scene.moving or self._streaks else []
+        return self._found[0].score if self._found else 0.0
 
-    def _judge(self) -> float:
+    def _judge(self) -> list[Finding]:
         seen = [
             (found.distance, found.action, box)
             for box in self._next_boxes()
@@ -47,12 +49,11 @@ class ActionDetector(Detector):
         self._streaks |= {
             action: min(earlier.get(action, 0) + 1, 2 * _CONFIRMATIONS) for _, action, _ in seen
         }
-        confirmed = [sighting for sighting in seen if self._streaks[sighting[1]] >= _CONFIRMATIONS]
-        if not confirmed:
-            return 0.0
-        distance, action, box = min(confirmed)
-        self._finding = Finding(box, f"looks like {action}", action=action)
-        return 2 - distance
+        return [
+            Finding(2 - distance, box, partial("looks like {}".format, action), action=action)
+            for distance, action, box in sorted(seen)
+            if self._streaks[action] >= _CONFIRMATIONS
+        ]
 
     def _next_boxes(self) -> list[Region]:
         """Return the actor whose turn it is, and where a listed action was just seen or has moved to."""
@@ -67,8 +68,8 @@ class ActionDetector(Detector):
             chosen.add(self._suspect)
         return sorted(chosen)
 
-    def finding(self) -> Finding:
-        return self._finding
+    def findings(self, least: float) -> list[Finding]:
+        return self._found
 
     def forget(self) -> None:
-        self._score, self._streaks = 0.0, {}
+        self._found, self._streaks = [], {}

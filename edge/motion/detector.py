@@ -3,18 +3,19 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Context, Detector, Finding
 from oddwatch.edge.motion.combinations import Weights
-from oddwatch.edge.motion.features import Blocks, reason
+from oddwatch.edge.motion.features import USUAL_REASON, Blocks, reason
 from oddwatch.edge.motion.model import Habits, MotionModel
+from oddwatch.edge.regions import HotSpot, hot_spots
 from oddwatch.edge.scene import Scene
 from oddwatch.kernels.blocks import warm
 from oddwatch.kernels.flow import CELL
-from oddwatch.kernels.regions import hottest
 
 SUSTAIN_S = 0.45
 """A score counts half until it has lasted this long, so that a lunge or a stumble raises little."""
@@ -31,7 +32,6 @@ class MotionDetector(Detector):
     """Scores moving blocks with sparse combinations, and averages the errors at each place."""
 
     def __init__(self, model: MotionModel, habits: Habits, context: Context) -> None:
-        self.level = model.alarm.level if model.alarm else 1.0
         self._model = combinations = model.combinations
         self._weights = context.weights
         self._score: Callable[[Floats, Weights | None], Floats] = combinations.score
@@ -41,8 +41,7 @@ class MotionDetector(Detector):
         self._blocks = Blocks(habits)
         self._heat = np.zeros(self._blocks.shape, np.float32)
         self._errors = self._none = np.zeros(0, np.float32)
-        self._reason = ""
-        self._clock_s = self._latest = self._top = 0.0
+        self._clock_s = self._latest = 0.0
         self._recent: deque[tuple[float, float]] = deque()
 
     def score(self, scene: Scene) -> float:
@@ -60,22 +59,32 @@ class MotionDetector(Detector):
         if scene.sparse:
             # The threshold was set on averages of this many times more frames, whose noise is less.
             self._latest /= math.sqrt(max(scene.interval_s * scene.view.rate_hz, 1))
-        self._top = max(self._top, self._latest) if self._latest >= self.level else 0.0
         return self._latest
 
-    def finding(self) -> Finding:
-        # An incident keeps the reason of its highest score.
-        if len(self._errors) and self._latest >= self._top:
-            sample = self._blocks.X[self._errors.argmax()]
-            self._reason = reason(sample, self._model.residual(sample))
+    def findings(self, least: float) -> list[Finding]:
         # Block i is centred on pixel i * _BLOCK_STEP, and reaches one step each way.
-        left, top, right, bottom = (_BLOCK_STEP * edge for edge in hottest(self._heat, 0.4))
-        return Finding((left - _BLOCK_STEP, top - _BLOCK_STEP, right, bottom), self._reason)
+        return [
+            Finding(
+                spot.score,
+                spot.box(_BLOCK_STEP, -_BLOCK_STEP / 2, _BLOCK_STEP / 2),
+                partial(self._reason, spot),
+            )
+            for spot in hot_spots(self._heat, 3, self._latest, least)
+        ]
 
-    def heat(self, cells: tuple[int, int], score: float) -> Floats:
+    def _reason(self, spot: HotSpot) -> str:
+        """Explain the block that is strangest now among those near the spot's peak."""
+        if not len(self._errors):
+            return USUAL_REASON
+        rows, columns = np.divmod(self._blocks.index[: len(self._errors)], self._heat.shape[1])
+        nearness = 1 / (1 + (rows - spot.peak[0]) ** 2 + (columns - spot.peak[1]) ** 2)
+        sample = self._blocks.X[(self._errors * nearness).argmax()]
+        return reason(sample, self._model.residual(sample))
+
+    def heat(self, cells: tuple[int, int]) -> Floats:
         rows, columns = cells
         return self._heat.repeat(2, axis=0).repeat(2, axis=1)[1 : rows + 1, 1 : columns + 1]
 
     def forget(self) -> None:
-        self._heat[:] = self._top = 0
+        self._heat[:] = 0
         self._recent.clear()

@@ -7,6 +7,7 @@ from oddwatch.edge.motion.model import Habits
 from oddwatch.kernels.blocks import AGAINST, ASTRAY, DIRECTIONS, FEATURES, SPEED_STEP, SPEEDS, describe
 from oddwatch.kernels.trails import Cells
 
+USUAL_REASON = "unusual movement here"
 _USUAL_BANDS = int(1 / SPEED_STEP)
 
 
@@ -31,7 +32,7 @@ def reason(sample: Floats, residual: Floats) -> str:
     # The error is the sum of these products, since the residual is orthogonal to the rest of the sample.
     excess = (sample * residual).reshape(-1, DIRECTIONS).sum(axis=1)
     causes = {
-        "unusual movement here": excess[:_USUAL_BANDS].sum(),
+        USUAL_REASON: excess[:_USUAL_BANDS].sum(),
         "faster than usual here": excess[_USUAL_BANDS:SPEEDS].sum(),
         "against the usual direction here": excess[AGAINST],
         "movement where there is rarely any": excess[ASTRAY],

@@ -1,5 +1,6 @@
 """Learns how things usually move."""
 
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.kinds import UNCALIBRATED
+from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.features import Blocks
 from oddwatch.edge.motion.model import Habits, MotionModel
 from oddwatch.edge.scene import Scene
@@ -14,7 +16,7 @@ from oddwatch.edge.training.combinations import fit_combinations
 from oddwatch.edge.training.reservoir import Reservoir
 from oddwatch.edge.training.summary import Summary
 from oddwatch.edge.view import View
-from oddwatch.kernels.blocks import DIRECTIONS, LEAST_CELLS, OCTAVE_BINS, SLOWEST, SPEED_BINS, tally
+from oddwatch.kernels.blocks import DIRECTIONS, FEATURES, LEAST_CELLS, OCTAVE_BINS, SLOWEST, SPEED_BINS, tally
 
 CALIBRATION = "held out and final"
 _KEPT_CELLS = 150_000
@@ -28,6 +30,10 @@ _ANYWHERE_S = 0.05
 """The weight of the whole view's speeds among those, so that a stray match cannot set a quiet place's."""
 _GLIMPSE_S = 0.1
 """Added to every tally, so that never and hardly ever differ little, and short footage claims little."""
+_WALKING = 1e-6 * (np.arange(SPEED_BINS) == 5 * OCTAVE_BINS)
+"""A trace of motion at 16 pixels a second, which sets the usual speed only if there was no other."""
+_NEVER_SEEN = 2.0
+"""How far astray anything is in such a view: about as far as beside a busy path."""
 
 
 class MotionSummary:
@@ -63,11 +69,14 @@ new_summary = MotionSummary
 
 def fit(summary: Summary) -> MotionModel | str:
     seen: MotionSummary = summary.parts["motion"]
-    if seen.seconds.sum() >= 1:
-        habits = learn_habits(seen.seconds.copy())
-        if len(X := seen.blocks(habits)) >= LEAST_SAMPLES:
-            return MotionModel(fit_combinations(X), habits, UNCALIBRATED)
-    return "Motion is left out: too little moves."
+    if not summary.seconds:
+        return "Motion is left out: there is no footage."
+    habits = learn_habits(seen.seconds.copy())
+    if len(X := seen.blocks(habits)) >= LEAST_SAMPLES:
+        return MotionModel(fit_combinations(X), habits, UNCALIBRATED)
+    # Next to nothing moved. One combination stands in, and holds only a slow drift.
+    still = replace(habits, astray=np.full_like(habits.astray, _NEVER_SEEN))
+    return MotionModel(Combinations.from_bases(np.eye(FEATURES, 1)[None], [1], 1.0, 0.5), still, UNCALIBRATED)
 
 
 def learn_habits(seconds: Floats) -> Habits:
@@ -86,7 +95,7 @@ def _shares(counts: Doubles) -> Doubles:
 def _usual_speed(speeds: Doubles) -> Doubles:
     # Perspective changes speed with height in the picture, so a quiet place borrows from its sides.
     around = gaussian_filter(speeds, (1.5 * _NEARBY_CELLS, 10 * _NEARBY_CELLS, 0))
-    around += _ANYWHERE_S * _shares(speeds.sum(axis=(0, 1)))
+    around += _ANYWHERE_S * _shares(speeds.sum(axis=(0, 1)) + _WALKING)
     shares = _shares(
         gaussian_filter(speeds, (_NEARBY_CELLS, _NEARBY_CELLS, 0)) + _BORROWED_S * _shares(around)
     )
@@ -110,5 +119,5 @@ def _against(directions: Doubles) -> Doubles:
 
 def _astray(presence: Doubles) -> Doubles:
     nearby = gaussian_filter(presence, 1)
-    typical = np.quantile(nearby, 0.5, weights=presence, method="inverted_cdf")
+    typical = np.quantile(nearby, 0.5, weights=presence + 1e-12, method="inverted_cdf")
     return _surprise(float(typical), nearby, _GLIMPSE_S, margin=3)

@@ -1,12 +1,14 @@
 """Judges where things go."""
 
 import math
+from functools import partial
 
 import numpy as np
 
+from oddwatch.edge.areas import gap
 from oddwatch.edge.backend import Raw
-from oddwatch.edge.frames import Doubles, Region
-from oddwatch.edge.incidents import RELEASE
+from oddwatch.edge.cues import RELEASE
+from oddwatch.edge.frames import Doubles
 from oddwatch.edge.kinds import JUDGE_EVERY_S, Context, Detector, Finding
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.tracker import WINDOW_S, is_reliable
@@ -28,67 +30,67 @@ def build(model: TrackModel, context: Context) -> Detector | None:
 class TrajectoryDetector(Detector):
     """Scores the latest stretch of each reliable track, about twice a second."""
 
+    doubt = 2.0
+
     def __init__(self, model: TrackModel, context: Context) -> None:
         self._raw: Raw = context.backend.raw(model) if context.backend else model.raw
-        self.level = model.alarm.level if model.alarm else 1.0
+        self._level = model.alarm.level if model.alarm else 1.0
         self._model, self._tracker = model, context.scene.use_tracker()
-        self._motion, self._cells = context.incidents.get("motion"), context.scene.view.cells
-        self._waited_s = self._score = 0.0
+        self._motion = context.cues.get("motion")
+        self._waited_s = 0.0
         self._reported: set[_Key] = set()
         """The tracks that the motion detector has reported."""
         self._reliable: set[_Key] = set()
-        self._worst: tuple[Region, Doubles, Doubles] | None = None
+        self._found: list[Finding] = []
 
     def score(self, scene: Scene) -> float:
         self._waited_s += scene.interval_s
         if self._waited_s >= JUDGE_EVERY_S:
-            self._waited_s, self._score = 0.0, 0.0 if self._tracker.idle else self._judge()
-        return self._score
+            self._waited_s, self._found = 0.0, [] if self._tracker.idle else self._judge()
+        return self._found[0].score if self._found else 0.0
 
-    def _judge(self) -> float:
+    def _judge(self) -> list[Finding]:
         tracker = self._tracker
         paths = {(slot, float((path := tracker.path(slot))[0, 0])): path for slot in tracker.slots()}
         self._reported = (self._reported & paths.keys()) | self._under_incident(paths)
         self._reliable = {key for key, path in paths.items() if key in self._reliable or is_reliable(path)}
         keys = sorted(self._reliable)
         if not keys:
-            return 0.0
+            return []
         X = self._model.features(Tracks.of(paths[key] for key in keys))
         raw = np.fmax(self._raw(X), 0)
         for index, key in enumerate(keys):
             if (
-                raw[index] > RELEASE * self.level
+                raw[index] > RELEASE * self._level
                 and key in self._reported
                 and self._model.reason(X[index]) not in _SHAPES
             ):
                 raw[index] = 0
-        worst = int(raw.argmax())
-        self._worst = tracker.box(keys[worst][0]), X[worst], paths[keys[worst]].copy()
-        # Squaring leaves the threshold, and keeps ordinary tracks well under other detectors' near misses.
-        return float(raw[worst]) ** 2 / self.level
+        # No sensitivity makes a track at a tenth of the level matter, unless it is the strangest.
+        order = np.argsort(-raw)[: max(np.count_nonzero(raw > self._level / 10), 1)].tolist()
+        return [self._finding(float(raw[index]), keys[index][0], X[index]) for index in order]
+
+    def _finding(self, raw: float, slot: int, features: Doubles) -> Finding:
+        path = self._tracker.path(slot)
+        points = path[:: -math.ceil(len(path) / PATH_POINTS), 1:][::-1].copy()
+        return Finding(raw, self._tracker.box(slot), partial(self._model.reason, features), points)
 
     def _under_incident(self, paths: dict[_Key, Doubles]) -> set[_Key]:
         """Return the tracks too young to judge that an open motion incident is about. Once is enough."""
-        if not (self._motion and self._motion.open):
+        if not (self._motion and self._motion.raised_s is not None):
             return set()
-        detector = self._motion.detector
-        hot, found = detector.heat(self._cells, 0.0) > 0.4 * detector.level, set()
+        boxes, found = [finding.box for finding in self._motion.findings()], set()
         for key, path in paths.items():
             time_s, x, y = path[-1].tolist()
-            column, row = max(int(x) // CELL - 1, 0), max(int(y) // CELL - 1, 0)
-            if time_s - key[1] <= WINDOW_S and hot[row : row + 3, column : column + 3].any():
+            if time_s - key[1] <= WINDOW_S and any(gap((x, y, x, y), box) <= 2 * CELL for box in boxes):
                 found.add(key)
         return found
 
-    def finding(self) -> Finding:
-        if self._worst is None:
-            return Finding((0, 0, 0, 0), "")
-        box, features, path = self._worst
-        points = path[:: -math.ceil(len(path) / PATH_POINTS), 1:][::-1]
-        return Finding(box, self._model.reason(features), points)
+    def findings(self, least: float) -> list[Finding]:
+        return self._found[:1] + [finding for finding in self._found[1:] if finding.score >= least]
 
     def warm_up(self) -> None:
         self._model.score(Tracks.of([np.arange(30).reshape(10, 3) * (self._model.window_s or 1)]))
 
     def forget(self) -> None:
-        self._waited_s = self._score = 0.0
+        self._waited_s, self._found = 0.0, []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddwatch.edge.frames import Floats
+from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.text import DAY_S
 
@@ -27,6 +27,8 @@ _HABIT_S = (1800, 7200)
 _APART = (1.4, 1.6)
 """Between these ratios to the next peak, a group of peaks comes to stand apart from the rest."""
 _TINY = 1e-12
+_MOST_A_DAY = DAY_S / 10
+"""Incidents can hardly come more often than every 10 s. What comes as often as that has next to no rarity."""
 
 
 def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Alarm:
@@ -36,12 +38,31 @@ def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Al
     The level never rises with `per_day`, and has no jump in `per_day`, `seconds` or a peak's height.
     """
     level = float(peaks[0]) * 2 if len(peaks) else least
-    if len(peaks) >= 3:
-        allowed = per_day * seconds / DAY_S
-        level = sum(
-            weight * _level(peaks[count:], allowed) for count, weight in _oddities(peaks, seconds).items()
-        )
-    return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds)
+    if len(peaks) < 3:
+        return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds)
+    allowed = per_day * seconds / DAY_S
+    level = sum(
+        weight * _level(peaks[count:], allowed) for count, weight in _oddities(peaks, seconds).items()
+    )
+    curve = _rarity_curve(peaks, seconds, per_day, level, max(level, least))
+    return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds, curve)
+
+
+def _rarity_curve(
+    peaks: Floats, seconds: float, per_day: float, fitted: float, level: float
+) -> Doubles | None:
+    """Return the line from raw scores to their rarity, which is 1 at the level.
+
+    Rarity is the logarithm of the time between peaks that high, so cues that score alike are equally rare.
+    It is counted at the middle peak. From there it rises in a straight line, as an exponential tail's does.
+    """
+    rank = len(peaks) // 2
+    rate, middle = (rank + 1) * DAY_S / seconds, float(peaks[rank])
+    if not (rate > per_day and 0 < middle < fitted):
+        return None
+    rarity = math.log1p(_MOST_A_DAY / rate) / math.log1p(_MOST_A_DAY / per_day)
+    # Where the level was raised to its least, peaks are rare only because they are tiny, and claim less.
+    return np.array([[0, middle, level], [0, rarity * fitted / level, 1]])
 
 
 def _oddities(peaks: Floats, seconds: float) -> dict[int, float]:

@@ -41,9 +41,8 @@ def train(
 
     others = [Summary.merged(whole.view, (fold for fold in folds if fold is not held)) for held in folds]
     final, *without = passes.each("Learning", _fit, list(enumerate([whole, *others])))
-    if final.bundle.motion:
-        judges = [fitted.bundle if fitted.bundle.motion else None for fitted in without]
-        whole.scores = passes.score("Calibrating", clips, judges, final.bundle)
+    judges = [fitted.bundle if rest.seconds else None for fitted, rest in zip(without, others, strict=True)]
+    whole.scores = passes.score("Calibrating", clips, judges, final.bundle)
     trained = calibrate(final, whole, false_alarms_per_day)
     return trained._replace(notes=(*notes, *trained.notes), clips=clips)
 

@@ -101,9 +101,9 @@ def with_oddities(extended: Trained, base: Bundle, passes: Passes) -> Trained:
 
 
 def _try(bundle: Bundle, clip: Clip) -> _Trial:
-    pipeline = Pipeline(bundle)
+    pipeline, level = Pipeline(bundle), bundle.alarms()["motion"].level
     motion, events, top, hot = (
-        pipeline.incidents["motion"],
+        pipeline.cues["motion"],
         0,
         0.0,
         np.zeros(pipeline.scene.view.cells, np.bool_),
@@ -111,9 +111,9 @@ def _try(bundle: Bundle, clip: Clip) -> _Trial:
     for frame in clip.frames():
         result = pipeline.step(*frame)
         events += sum(event.type == "new" for event in result.events)
-        if result.analysed and motion.score > _QUIET / 2:
-            top = max(top, motion.score)
-            hot |= motion.heat() > 0.1
+        if result.analysed and motion.raw > level * _QUIET / 2:
+            top = max(top, motion.raw / level)
+            hot |= motion.detector.heat(pipeline.scene.view.cells) > 0.1 * level
     return _Trial(events, top, hot)
 
 

@@ -66,17 +66,22 @@ def fit(summary: Summary, *, for_scoring: bool = False) -> Trained:
 def calibrate(fitted: Trained, summary: Summary, false_alarms_per_day: float) -> Trained:
     """Set the alarms from the summary's scores."""
     bundle, scores = fitted.bundle, summary.scores
-    if not (bundle.motion and scores.seconds):
+    if bundle.outlook is None:
         raise InputError(
-            f"too little moves in these {duration(summary.seconds)} of footage to learn from; "
-            "give longer footage that shows the usual comings and goings"
+            f"these {duration(summary.seconds)} of footage are too short to learn from; "
+            "give a clip of at least 6 seconds, and better a whole day"
         )
+    # A kind that could score no held-out footage keeps its least level.
     alarms = {
-        kind.name: Alarm(1.0, scores.peaks(kind.name), scores.seconds)
-        for kind, _ in bundle.models()
+        kind.name: Alarm(model.least_level, scores.peaks(kind.name), scores.seconds.get(kind.name, 0.0))
+        for kind, model in bundle.models()
         if kind.training().CALIBRATION != "own"
     }
     bundle = replace(with_alarms(bundle, alarms), false_alarms_per_day=float(false_alarms_per_day))
     bundle = within_budget(bundle)
-    notes = *fitted.notes, *backing(scores.seconds, false_alarms_per_day), *leftovers(bundle)
+    notes = (
+        *fitted.notes,
+        *backing(max(scores.seconds.values(), default=0.0), false_alarms_per_day),
+        *leftovers(bundle),
+    )
     return Trained(bundle, notes, oddities=scores.oddities)

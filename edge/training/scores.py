@@ -1,5 +1,6 @@
 """The peaks of the incidents that detectors would raise in some footage, which thresholds are set from."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby, islice
@@ -9,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.cues import RELEASE, Cue
 from oddwatch.edge.flatten import Arrays
-from oddwatch.edge.frames import Floats
-from oddwatch.edge.incidents import HOLD_S, RELEASE
-from oddwatch.edge.kinds import Context, Finding
+from oddwatch.edge.frames import Floats, Region
+from oddwatch.edge.incidents import HOLD_S
+from oddwatch.edge.kinds import Context
 from oddwatch.edge.pipeline import Pipeline
 
 KEPT_PEAKS = 2000
@@ -55,13 +57,15 @@ class Oddity(NamedTuple):
     clip: int
     """The clip's number among those of one training run."""
     time_s: float
-    finding: Finding
+    box: Region
+    reason: str
 
 
 class Scores(NamedTuple):
     """The highest peaks of each kind, highest first."""
 
-    seconds: float = 0.0
+    seconds: Mapping[str, float] = {}
+    """How much footage each kind has scored."""
     held_out: Mapping[str, Floats] = {}
     """By models that had not seen the footage."""
     final: Mapping[str, Floats] = {}
@@ -72,7 +76,10 @@ class Scores(NamedTuple):
     def joined(self, other: "Scores") -> "Scores":
         """Return the outcome of both pieces of footage."""
         return Scores(
-            self.seconds + other.seconds,
+            {
+                kind: self.seconds.get(kind, 0) + other.seconds.get(kind, 0)
+                for kind in {**self.seconds, **other.seconds}
+            },
             _pooled(self.held_out, other.held_out),
             _pooled(self.final, other.final),
             _strangest([*self.oddities, *other.oddities]),
@@ -88,12 +95,12 @@ class Scores(NamedTuple):
     def arrays(self) -> Arrays:
         """Return what `from_arrays` needs."""
         peaks = {f"peaks/{kind}": self.peaks(kind) for kind in self.held_out}
-        return {"scored_s": np.array(self.seconds), **peaks}
+        return {f"scored_s/{kind}": np.array(seconds) for kind, seconds in self.seconds.items()} | peaks
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Scores":
         peaks = {name.removeprefix("peaks/"): arrays[name] for name in arrays if name.startswith("peaks/")}
-        return cls(float(arrays["scored_s"]), peaks)
+        return cls({kind: float(arrays[f"scored_s/{kind}"]) for kind in peaks}, peaks)
 
 
 def _pooled(*parts: Mapping[str, Floats]) -> dict[str, Floats]:
@@ -111,9 +118,11 @@ class ScoreRecorder:
     """Follows a pipeline's detectors, and beside them those of a `final` bundle on the same scene."""
 
     def __init__(self, pipeline: Pipeline, final: Bundle | None = None, clip: int = 0) -> None:
-        self._pipeline, self._clip, self._seconds = pipeline, clip, 0.0
+        self._pipeline, self._clip = pipeline, clip
+        self._seconds: dict[str, float] = defaultdict(float)
         self._held_out: dict[str, PeakFinder] = defaultdict(PeakFinder)
-        self._oddities: dict[tuple[str, int], Oddity] = {}
+        self._oddities: dict[str, dict[int, Oddity]] = defaultdict(dict)
+        self._least_oddity: dict[str, float] = {}
         self._final = {
             kind.name: (detector, PeakFinder())
             for kind, model in (final.models() if final else ())
@@ -124,18 +133,24 @@ class ScoreRecorder:
     def record(self, time_s: float) -> None:
         """Call it after each frame that the pipeline has analysed."""
         pipeline = self._pipeline
-        if pipeline.incidents:
-            self._seconds += pipeline.scene.interval_s
         for detector, finder in self._final.values():
             finder.add(detector.score(pipeline.scene), time_s)
-        for kind, tracker in pipeline.incidents.items():
-            finder, score = self._held_out[kind], tracker.level_to_raise
-            if finder.add(score, time_s):
-                oddity = Oddity(score, kind, self._clip, time_s, tracker.detector.finding())
-                self._oddities[kind, len(finder.found)] = oddity
+        for kind, cue in pipeline.cues.items():
+            finder = self._held_out[kind]
+            self._seconds[kind] += pipeline.scene.interval_s * cue.detector.judging
+            if finder.add(cue.raw, time_s) and cue.raw > self._least_oddity.get(kind, 0):
+                self._note_oddity(cue, time_s, len(finder.found))
+
+    def _note_oddity(self, cue: Cue, time_s: float, peak: int) -> None:
+        kind, kept = cue.kind.name, self._oddities[cue.kind.name]
+        for finding in cue.detector.findings(math.inf)[:1]:
+            kept[peak] = Oddity(cue.raw, kind, self._clip, time_s, finding.box, finding.reason())
+        if len(kept) > KEPT_ODDITIES:
+            self._least_oddity[kind] = kept.pop(min(kept, key=lambda peak: kept[peak].score)).score
 
     def scores(self) -> Scores:
         """Return what was recorded."""
         held_out = {kind: finder.finish() for kind, finder in self._held_out.items()}
         final = {kind: finder.finish() for kind, (_, finder) in self._final.items()}
-        return Scores().joined(Scores(self._seconds, held_out, final, [*self._oddities.values()]))
+        oddities = [oddity for kept in self._oddities.values() for oddity in kept.values()]
+        return Scores().joined(Scores(self._seconds, held_out, final, oddities))

@@ -97,7 +97,7 @@ def fit_tracks(
             np.maximum.at(peaks, stretches.owners[held], unit * model.raw(stretches.X[held]))
     # The tracks stand in for a day of footage.
     alarm = set_alarm(np.sort(peaks[usable])[::-1], DAY_S, false_alarm_share * len(usable), final.least_level)
-    return replace(final, alarm=replace(alarm, peaks=alarm.peaks[:KEPT_PEAKS], seconds=0.0))
+    return replace(final, alarm=replace(alarm, peaks=alarm.peaks[:KEPT_PEAKS], seconds=0.0, curve=None))
 
 
 def _fit(

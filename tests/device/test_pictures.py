@@ -5,8 +5,18 @@ import numpy as np
 import pytest
 
 from oddwatch.device.frames.footage import find_clips
-from oddwatch.device.frames.pictures import LONGEST_SIDE, MAX_JPEG_BYTES, RED, snapshot_jpeg, to_rgb, with_box
+from oddwatch.device.frames.pictures import (
+    LONGEST_SIDE,
+    MAX_JPEG_BYTES,
+    RED,
+    PictureColour,
+    snapshot_jpeg,
+    to_rgb,
+    with_box,
+)
 from oddwatch.edge.frames import Frame
+from oddwatch.edge.scene import Scene
+from oddwatch.edge.view import View
 
 GREEN = 40, 180, 90
 
@@ -44,10 +54,31 @@ def test_the_picture_is_as_upright_as_the_luma(tmp_path, rotation):
     assert np.mean((to_rgb(frame)[..., 0] > 150) == (frame.luma > 180)) > 0.99
 
 
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_each_cell_has_its_colour(tmp_path, rotation):
+    frame = green_frame(tmp_path / "a.mp4", rotation)
+    height, width = frame.luma.shape
+    scene = Scene(View(width, height, 10.0))
+    scene.colour = frame.colour
+    white = frame.luma[2::4, 2::4] > 180
+    u, v = scene.chroma()
+    assert np.median(u[white]) == np.median(v[white]) == 0
+    assert np.mean((v > -20) == white) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("layout", "expected"), [("rgb24", (-19, -55)), ("nv12", (-19, -55)), ("gray", None)]
+)
+def test_chroma_comes_from_any_format_that_has_it(layout, expected):
+    picture = av.VideoFrame.from_ndarray(np.full((32, 48, 3), GREEN, np.uint8)).reformat(format=layout)
+    planes = PictureColour(picture, 0).chroma()
+    assert (planes and tuple(plane.mean() - 128 for plane in planes)) == pytest.approx(expected, abs=2)
+
+
 def test_colour_is_made_on_demand_at_any_size(tmp_path):
     frame = green_frame(tmp_path / "a.mp4")
     assert type(frame) is Frame
-    assert [frame.colour(side).shape for side in (80, 999)] == [(60, 80, 3), (120, 160, 3)]
+    assert [frame.colour.rgb(side).shape for side in (80, 999)] == [(60, 80, 3), (120, 160, 3)]
 
 
 @pytest.mark.parametrize(("limited", "black"), [(True, 0), (False, 16)])

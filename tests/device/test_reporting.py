@@ -95,6 +95,10 @@ def test_damaged_frames_are_counted(oddwatch, street_model, street_bundle, tmp_p
 def test_scan_reports_an_event_before_it_reads_on(street_bundle):
     read = []
     frames = (read.append(frame.time_s) or frame for frame in staged_clip().frames())
-    pieces = scan(street_bundle, [SimpleNamespace(name="long", frames=lambda: frames)], Settings())
+    pieces = scan(
+        street_bundle,
+        [SimpleNamespace(name="long", start_s=None, series="", frames=lambda: frames)],
+        Settings(),
+    )
     first = next(report for piece in pieces for report in piece.reports if isinstance(report, Event))
     assert read[-1] == first.time < 10

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from oddwatch.edge import Pipeline, Settings
-from oddwatch.edge.bundle import KINDS
+from oddwatch.edge.bundle import EVENT_KINDS, KINDS
 from oddwatch.edge.training.reservoir import Reservoir
 from oddwatch.edge.training.summary import Summary
 from tests.eventful import ALERT_ON, with_actions
@@ -28,10 +28,10 @@ def pipeline(street_bundle):
 
 @names(KINDS)
 def test_it_is_quiet_on_ordinary_footage_and_can_say_where_it_looks(kind, pipeline):
-    tracker = pipeline.incidents[kind.name]
-    assert 0 <= tracker.score < 1
-    assert tracker.heat().shape == pipeline.scene.view.cells
-    assert len(tracker.detector.finding().box) == 4
+    cue, cells = pipeline.cues[kind.name], pipeline.scene.view.cells
+    assert 0 <= cue.score < 1
+    assert cue.heat(cells).shape == cue.detector.heat(cells).shape == cells
+    assert all(len(finding.box) == 4 and finding.reason() for finding in cue.detector.findings(0.0))
 
 
 @names([kind for kind in KINDS if kind.from_footage])
@@ -45,4 +45,4 @@ def test_its_summary_adds_up_and_an_empty_one_gives_a_reason(kind, street_bundle
 
 def test_the_schema_of_messages_lists_every_kind():
     schema = json.loads(files("oddwatch.device").joinpath("event.schema.json").read_text())
-    assert schema["properties"]["kind"]["enum"] == [kind.name for kind in KINDS]
+    assert schema["properties"]["kind"]["enum"] == EVENT_KINDS

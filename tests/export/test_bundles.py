@@ -10,6 +10,7 @@ import pytest
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.training.combinations_estimator import SparseCombinations
 from oddwatch.export import limits, load, npz, save
+from oddwatch.export.bundles import VERSION
 
 ROWS = np.random.default_rng(0).normal(size=(400, 6)).astype(np.float32)
 
@@ -66,7 +67,7 @@ def test_saving_keeps_a_link_and_its_targets_permissions(model, path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, arrays: header.update(version=2), "upgrade oddwatch"),
+        (lambda header, arrays: header.update(version=VERSION + 1), "upgrade oddwatch"),
         (lambda header, arrays: header.update(format="other"), "not an oddwatch bundle"),
         (lambda header, arrays: arrays["motion/H"].fill(0), "does not match its hash"),
     ],

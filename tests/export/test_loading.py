@@ -8,6 +8,7 @@ import pytest
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.warm_up import warm_up
 from oddwatch.export import limits, load, onnx_file, save
+from oddwatch.export.bundles import VERSION
 from oddwatch.export.runtime import OnnxRuntime
 from tests.export import format_1
 from tests.export.format_1 import ARRAYS, PARTS, filled
@@ -154,7 +155,8 @@ def test_an_altered_graph_and_a_foreign_one_are_refused(tmp_path):
 
 def test_external_data_and_a_newer_format_are_refused(tmp_path):
     model = onnx.load(path := saved(tmp_path, "onnx"))
-    model.metadata_props[0].value = model.metadata_props[0].value.replace('"version": 1', '"version": 2')
+    header = model.metadata_props[0]
+    header.value = header.value.replace(f'"version": {VERSION}', f'"version": {VERSION + 1}')
     path.write_bytes(onnx_file.sealed(model))
     assert "upgrade oddwatch" in refusal(path)
     onnx.external_data_helper.set_external_data(model.graph.initializer[0], "old.npz")

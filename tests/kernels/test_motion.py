@@ -4,7 +4,7 @@ import pytest
 from oddwatch.edge.motion.features import Blocks
 from oddwatch.edge.motion.model import Habits
 from oddwatch.kernels.blocks import tally, warm
-from oddwatch.kernels.regions import hottest
+from oddwatch.kernels.regions import find_regions
 from oddwatch.kernels.trails import follow
 from tests.reference import motion
 
@@ -61,4 +61,7 @@ def test_heat_and_its_box_match_their_twins(rng):
     expected, norm = motion.warm(heat, blocks, errors, 0.1)
     assert warm(heat, blocks, errors, 20, 0.1) == pytest.approx(norm, rel=1e-5)
     np.testing.assert_allclose(heat, expected, atol=2e-6)
-    assert hottest(heat, 0.4) == motion.hottest(heat, 0.4)
+    for least in 0.0, 0.4:
+        found = np.zeros((8, 7), np.float32)
+        count = find_regions(heat, 3.0, least, found)
+        np.testing.assert_allclose(found[:count], motion.regions(heat, 3, least)[:8], rtol=1e-5)

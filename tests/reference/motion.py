@@ -56,7 +56,23 @@ def warm(heat, blocks, errors, interval_s):
     return heat, np.linalg.norm(heat.ravel(), 3)
 
 
-def hottest(heat, share):
-    labels, _ = ndimage.label(heat > share * heat.max(), np.ones((3, 3)))
-    rows, columns = ndimage.find_objects(labels)[labels.flat[heat.argmax()] - 1]
-    return columns.start, rows.start, columns.stop, rows.stop
+def regions(heat, power, least):
+    """Each region's box, peak and share. It grows until no neighbour of any of its cells qualifies."""
+    left_over, found = heat.copy(), []
+    while left_over.max() > 0:
+        peak, top = np.unravel_index(left_over.argmax(), heat.shape), left_over.max()
+        inside = np.zeros(heat.shape, bool)
+        inside[peak] = True
+        while True:
+            bound = np.where(inside, np.where(heat > 0.4 * top, np.inf, heat), -1)
+            grown = inside | ((left_over > 0.1 * top) & (heat <= ndimage.maximum_filter(bound, 3)))
+            if (grown == inside).all():
+                break
+            inside = grown
+        rows, columns = np.nonzero(inside & (heat > 0.4 * top))
+        share = np.linalg.norm(heat[inside], power) / np.linalg.norm(heat.ravel(), power)
+        if found and share < least:
+            break
+        found.append([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1, *peak, share])
+        left_over[inside] = 0
+    return found

@@ -43,7 +43,8 @@ def test_a_crowd_that_scatters_is_caught(street_bundle):
         walker([(x, y), (x + np.sign(x - 160) * 200, y + rng.uniform(-25, 25))], 3, speed=60, seed=seed)
         for seed, (x, y) in enumerate(starts)
     ]
-    (event,) = motion_incidents(street_bundle, usual(8).adding(*runners))
+    event, *others = motion_incidents(street_bundle, usual(8).adding(*runners))
+    assert all(other.group == event.group for other in others)
     assert 3 < event.start_time < 4.5
     assert event.reason == "faster than usual here"
 

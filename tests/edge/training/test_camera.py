@@ -1,9 +1,9 @@
 import pytest
 
-from oddwatch.device.demo.street import Street
+from oddwatch.device.demo.street import Street, eastward, walker
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.training.camera import train
-from tests.staging import usual
+from tests.staging import incidents, play, usual
 
 
 def test_the_same_footage_gives_the_same_bundle_and_progress_completes():
@@ -15,6 +15,13 @@ def test_the_same_footage_gives_the_same_bundle_and_progress_completes():
     assert all(seen.values())
 
 
-def test_footage_without_motion_is_refused():
-    with pytest.raises(InputError, match="too little moves"):
-        train([Street(10)])
+def test_in_a_view_where_nothing_moved_any_lasting_movement_is_odd():
+    bundle = train([Street(10)]).bundle
+    assert incidents(play(bundle, Street(30, seed=1))) == []
+    (event,) = incidents(play(bundle, Street(12, (walker(eastward(), start_s=2),), seed=1)))
+    assert 2 < event.start_time < 5 and "rare" in event.reason
+
+
+def test_a_few_seconds_are_refused():
+    with pytest.raises(InputError, match="too short"):
+        train([Street(3)])
