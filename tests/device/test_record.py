@@ -26,7 +26,7 @@ def video(tmp_path):
 
 
 def pictures(path):
-    return [frame.luma.tobytes() for clip in find_clips([path]) for frame in clip.frames()]
+    return [frame.luma.tobytes() for clip in find_clips([path], fps=10) for frame in clip.frames()]
 
 
 def written(folder):
