@@ -11,7 +11,6 @@ from oddwatch.device.demo.scenes import ordinary_clips
 from oddwatch.device.demo.street import EAST_Y, WEST_Y, cyclist, westward
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import VideoClip
-from oddwatch.edge.kinds import Finding
 from oddwatch.edge.training.fitting import Trained
 from oddwatch.edge.training.passes import Passes
 from oddwatch.edge.training.scores import KEPT_ODDITIES, Oddity, Scores
@@ -59,7 +58,7 @@ def test_the_cyclist_is_the_strangest_moment_and_its_name_stays_text(page):
     assert cards.count() == KEPT_ODDITIES
     assert re.search(rf"faster than usual.*{re.escape(NAME)} at 0:0[4-9]", cards.first.inner_text(), re.S)
     box = cards.first.locator(".box").evaluate("box => [box.y.baseVal.value, box.height.baseVal.value]")
-    assert abs(box[0] + box[1] / 2 - WEST_Y) < 25
+    assert WEST_Y - 33 < box[0] + box[1] / 2 < WEST_Y, "between the top of his head and the ground"
 
 
 @pytest.mark.parametrize("section", ["direction", "routes"])
@@ -99,10 +98,12 @@ def test_a_report_that_fails_leaves_the_model(oddwatch, folder, street_model, tm
 def test_long_footage_keeps_few_moments_and_a_deleted_clip_costs_only_its_picture(
     street_bundle, tmp_path, caplog
 ):
-    scores, finding = Scores(0.0, {}, {}), Finding((0, 0, 8, 8), "odd")
+    scores = Scores()
     for hour in range(100):
-        moments = [Oddity(hour + second / 100, "motion", 0, second, finding) for second in range(100)]
-        scores = scores.joined(Scores(3600, {}, {}, moments))
+        moments = [
+            Oddity(hour + second / 100, "motion", 0, second, (0, 0, 8, 8), "odd") for second in range(100)
+        ]
+        scores = scores.joined(Scores({"motion": 3600}, {}, {}, moments))
     assert [moment.time_s for moment in scores.oddities] == list(range(99, 99 - KEPT_ODDITIES, -1))
     clips = [VideoClip("gone.mp4", tmp_path / "gone.mp4")]
     with caplog.at_level(logging.WARNING):
