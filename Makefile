@@ -8,7 +8,7 @@ KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/
 
 # The main job, and something that calls each library.
 OLDEST_TESTS := tests/test_main_job.py tests/export/test_parity.py tests/edge/training/test_elm.py \
-	$(addprefix tests/device/test_,$(addsuffix .py,annotate camera_trust cluster config demo footage record signing stream))
+	$(addprefix tests/device/test_,$(addsuffix .py,annotate camera_trust cluster config demo footage record signing stream usb))
 
 .PHONY: demo test test-oldest test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture tools lock
 
@@ -75,9 +75,10 @@ tools:
 		$(CONDA) --prefix "$(CURDIR)/.tools" mosquitto mediamtx; \
 	fi
 
-# For the tests of the reports, on Debian. It needs root.
+# For the tests of the reports and of USB cameras, on Debian. It needs root.
 browser:
-	@command -v chromium >/dev/null || { apt-get update -qq && apt-get install -qq --no-install-recommends chromium; }
+	@command -v chromium >/dev/null && command -v cc >/dev/null || \
+		{ apt-get update -qq && apt-get install -qq --no-install-recommends chromium gcc libc6-dev; }
 
 report-picture: .venv/.dev
 	$(BIN)/python -m tests.report_picture docs/report.png

@@ -60,7 +60,11 @@ Tap = Callable[[Packet], None]
 
 
 def open_input(
-    target: str, options: Mapping[str, str], *, form: str | None = None, timeout_s: float | None = None
+    target: str,
+    options: Mapping[str, str],
+    *,
+    form: str | None = None,
+    timeout_s: float | tuple[float, float] | None = None,
 ) -> InputContainer:
     """Open a URL or device. PyAV's errors quote `target` whole, so show only their `strerror`."""
     container: InputContainer = av.open(

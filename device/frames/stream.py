@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import av
 from av.container import InputContainer
@@ -236,7 +236,7 @@ class LiveStream:
     def _read_input(self, target: str, options: dict[str, str], form: str | None = None) -> Outage:
         if self._closed.is_set():
             return Outage("stopped")
-        timeouts_s: Any = ANSWER_S, self._stall_s  # To open, and to read.
+        timeouts_s = ANSWER_S, self._stall_s  # To open, and to read.
         try:
             container = open_input(target, options, form=form, timeout_s=timeouts_s)
         except av.FFmpegError as error:

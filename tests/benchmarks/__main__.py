@@ -21,6 +21,7 @@ GROUPS = {
         "avx2",
         "track_files",
         "recordings",
+        "segments",
         "delivery",
     ],
     "reproduce": ["accuracy", "track_accuracy", "dictionary_accuracy", "action_accuracy"],
