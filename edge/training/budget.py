@@ -2,14 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from oddwatch.edge.bundle import KINDS, Bundle
+from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.text import DAY_S, duration
-from oddwatch.edge.training.calibration import set_alarm
+from oddwatch.edge.training.calibration import most_a_day, set_alarm
 
 _TRUSTED_ALARMS = 5
+
+
+class Evidence(NamedTuple):
+    """What one cue's level is set from. `Alarm` and `Model` describe the fields."""
+
+    peaks: Floats
+    seconds: float
+    least_level: float
 
 
 def with_alarms(bundle: Bundle, alarms: Mapping[str, Alarm]) -> Bundle:
@@ -23,16 +32,36 @@ def with_alarms(bundle: Bundle, alarms: Mapping[str, Alarm]) -> Bundle:
 
 
 def within_budget(bundle: Bundle) -> Bundle:
-    """Return the bundle with each alarm set from its peaks, for an equal share of the false alarms."""
+    """Return the bundle with each alarm set from its peaks, for its share of the false alarms."""
     if bundle.false_alarms_per_day is None:
         return bundle
-    share = bundle.false_alarms_per_day / max(len(bundle.alarms()), 1)
-    alarms = {
-        kind.name: set_alarm(model.alarm.peaks, model.alarm.seconds, share, model.least_level)
+    cues = {
+        kind.name: Evidence(model.alarm.peaks, model.alarm.seconds, model.least_level)
         for kind, model in bundle.models()
         if model.alarm and model.alarm.seconds
     }
-    return with_alarms(bundle, alarms)
+    return with_alarms(bundle, shared_alarms(cues, bundle.false_alarms_per_day))
+
+
+def shared_alarms(cues: Mapping[str, Evidence], per_day: float) -> dict[str, Alarm]:
+    """Return alarms that are equally rare, and together come `per_day` times a day.
+
+    What a cue cannot use, since its level can go no lower, goes to the others. A cue's share is in
+    proportion to the footage behind it, so one that has judged little must see something rarer.
+    """
+    seconds = {name: cue.seconds for name, cue in cues.items()}
+    usable = {name: most_a_day(*cue) for name, cue in cues.items()}
+    # Shares grow together, and the cues drop out one by one as each has all that it can use.
+    left, left_s, share_per_s = per_day, sum(seconds.values()), 0.0
+    for name in sorted(cues, key=lambda name: usable[name] / seconds[name]):
+        share_per_s = left / left_s
+        if share_per_s * seconds[name] <= usable[name]:
+            break
+        left, left_s = left - usable[name], left_s - seconds[name]
+    return {
+        name: set_alarm(cue.peaks, cue.seconds, min(share_per_s * cue.seconds, per_day), cue.least_level)
+        for name, cue in cues.items()
+    }
 
 
 def backing(seconds: float, per_day: float) -> list[str]:

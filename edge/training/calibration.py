@@ -9,6 +9,8 @@ from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.text import DAY_S
 
+_LEAST_PEAKS = 3
+"""No tail is fitted to fewer."""
 _LONG_TAIL, _SHORT_TAIL = 40, 12
 _FITS = (
     *((4.0**power, _LONG_TAIL) for power in range(-20, 0)),
@@ -38,7 +40,7 @@ def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Al
     The level never rises with `per_day`, and has no jump in `per_day`, `seconds` or a peak's height.
     """
     level = float(peaks[0]) * 2 if len(peaks) else least
-    if len(peaks) < 3:
+    if len(peaks) < _LEAST_PEAKS:
         return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds)
     allowed = per_day * seconds / DAY_S
     level = sum(
@@ -46,6 +48,17 @@ def set_alarm(peaks: Floats, seconds: float, per_day: float, least: float) -> Al
     )
     curve = _rarity_curve(peaks, seconds, per_day, level, max(level, least))
     return Alarm(max(level, least), np.ascontiguousarray(peaks), seconds, curve)
+
+
+def most_a_day(peaks: Floats, seconds: float, least: float) -> float:
+    """Return how many false alarms a day a cue can use: those that it would raise at its `least` level."""
+    if len(peaks) < _LEAST_PEAKS:
+        return 0.0
+    times = sum(
+        weight * max(_Tail.of(peaks[count:], length).times(least) for length in (_LONG_TAIL, _SHORT_TAIL))
+        for count, weight in _oddities(peaks, seconds).items()
+    )
+    return times * DAY_S / seconds
 
 
 def _rarity_curve(
