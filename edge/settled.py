@@ -48,6 +48,8 @@ class SettledPicture:
         self.foreign = False
         """Whether the view as a whole has come to look unlike anything trained."""
         self.updates, self.updated_s = 0, -math.inf
+        self.chroma: Floats | None = None
+        """`Scene.chroma` at the latest update."""
         self._patterns = np.zeros((*grid, 0, AREA), np.int8)
         self._telling = np.ones(grid, np.float32)
         self._latest = np.zeros((MEDIAN_OF, *padded_shape), np.uint8)
@@ -84,8 +86,16 @@ class SettledPicture:
         """Take the next settled picture as the background."""
         self._wait, self.strange[:] = MEDIAN_OF, 0
 
-    def update(self, half: Bytes, sway: tuple[float, float], time_s: float, interval_s: float) -> None:
+    def update(
+        self,
+        half: Bytes,
+        sway: tuple[float, float],
+        time_s: float,
+        interval_s: float,
+        chroma: Floats | None = None,
+    ) -> None:
         """Take in a scene's `half` picture, which lies `sway` working pixels from where it should."""
+        self.chroma = chroma
         slot = self._latest[self.updates % MEDIAN_OF]
         self.updates, self.updated_s = self.updates + 1, time_s
         slot[:] = half
