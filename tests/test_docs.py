@@ -24,8 +24,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = re.compile(
-    r"(sudo|docker|v4l2-ctl|journalctl|pip install|python3 -m venv|\. \S+/activate)\b"  # These change the machine.
-    r"|(scp|dask|oddwatch train .* --cluster)\b"  # These need other machines.
+    r"(sudo|docker|journalctl|pip install|python3 -m venv|\. \S+/activate)\b"  # These change the machine.
+    r"|(scp|dask|v4l2-ctl|oddwatch train .* --cluster)\b"  # These need other machines, or a camera.
     r"|(\w+=\S+ )*(make|python -m tests)\b"  # These run the tests and the benchmarks.
 )
 WRITES = {"-o", "--report", "--annotate"}
