@@ -133,7 +133,7 @@ class Pipeline:
         if monitor.lost:
             return self._last
         if settling_s and not monitor.repeats.suspect:
-            scene.settled.update(scene.half, monitor.sway, time_s, settling_s)
+            scene.settled.update(scene.half, monitor.sway, time_s, settling_s, scene.chroma())
             self._notice = monitor.notice()
         scene.follow()
 
