@@ -3,7 +3,7 @@
 import io
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -96,7 +96,7 @@ def read_packets(
     copy: bool = False,
     live: bool = False,
     fps: float | None = None,
-) -> Iterator[Packet]:
+) -> Generator[Packet]:
     """Yield the packets in decoding order. An error in reading the container is raised.
 
     `by_arrival` replaces their timestamps with the time of reading, and `fps` with even ones. `copy` is for

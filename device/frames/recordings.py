@@ -40,12 +40,12 @@ class Recording:
         `time_s` runs on evenly from clip to clip, and jumps where footage is missing or repeated.
         `wall_s` is set in dated clips.
         """
-        timeline = Timeline()
+        splicer = Splicer()
         for clip in self.clips:
-            yield clip, timeline.place(clip.frames(), clip.start_s)
+            yield clip, splicer.place(clip.frames(), clip.start_s)
 
 
-class Timeline:
+class Splicer:
     """Gives the frames of one clip after another their stream time and wall time."""
 
     def __init__(self) -> None:

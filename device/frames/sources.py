@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oddwatch.device.frames.footage import VideoClip, find_clips
 from oddwatch.device.frames.packets import Packet, Tap
-from oddwatch.device.frames.recordings import Recording, Timeline, join
+from oddwatch.device.frames.recordings import Recording, Splicer, join
 from oddwatch.device.frames.stream import Outage
 from oddwatch.device.urls import Url, looks_like_url, parse_url
 from oddwatch.edge.errors import InputError
@@ -47,22 +47,22 @@ def play_clips(
     for index, recording in enumerate(join(clips)):
         if index:
             yield Outage("the clip ended")
-        started_at, started_wall_s = time.monotonic(), time.time()
+        started_at = time.monotonic()
         for frame in _frames(recording, tap):
             while not stopped() and (early_s := started_at + frame.time_s - time.monotonic()) > 0:
                 time.sleep(min(early_s, _POLL_S))
             if stopped():
                 return
-            yield frame._replace(wall_s=frame.wall_s or started_wall_s + frame.time_s)
+            yield frame
 
 
 def _frames(recording: Recording, tap: Tap | None) -> Iterator[Frame]:
     """The recording's frames. `tap` is given its packets on the same timeline."""
-    timeline = Timeline()
+    splicer = Splicer()
     for clip in recording.clips:
         packets: list[Packet] = []
         base_s = None
-        for frame in timeline.place(clip.frames(packets.append if tap else None), clip.start_s):
+        for frame in splicer.place(clip.frames(packets.append if tap else None), clip.start_s):
             base_s = frame.time_s if base_s is None else base_s
             while tap and packets:
                 packet = packets.pop(0)

@@ -270,7 +270,6 @@ class LiveStream:
         untimed = container.format.name in UNTIMED
         is_device = isinstance(self._source, Path)
         read = read_packets(container, stream, by_arrival=untimed, copy=is_device, live=True)
-        assert isinstance(read, Generator)
         self._picture_due_at = time.monotonic() + _FIRST_PICTURE_S if self._decoding else math.inf
         try:
             with closing(read):  # It holds the driver's latest buffer.

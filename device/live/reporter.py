@@ -41,7 +41,7 @@ class Reporter:
         self.opened = 0
         self.frame: Frame | None = None
         self._incidents, self._output, self._illustrate = incidents, output, illustrate
-        self._offset_s = 0.0
+        self._offset_s = self._wall_s = 0.0
         self._alarms: set[int] = set()
         self._notice: str | None = None
         self._damage_logged = 0
@@ -52,19 +52,25 @@ class Reporter:
         self._set_health("starting", time.time())
 
     def step(self, frame: Frame) -> None:
-        """Score a frame that has its wall time. Raises RateError if frames come too seldom."""
-        assert frame.wall_s is not None
-        before = self.frame
-        self.frame, self._offset_s = frame, frame.wall_s - frame.time_s
+        """Score a frame. Raises RateError if frames come too seldom.
+
+        Undated footage is reported as happening now, but is not judged by the present hour.
+        """
+        if frame.wall_s is not None:
+            self._offset_s = frame.wall_s - frame.time_s
+        elif not self._frames_since_outage:
+            self._offset_s = time.time() - frame.time_s
+        before_s, wall_s = self._wall_s, frame.time_s + self._offset_s
+        self.frame, self._wall_s = frame, wall_s
         self._frames_since_outage += 1
-        if self._lone_frames >= _MOST_LONE_FRAMES and before and (before.wall_s or 0) < frame.wall_s:
+        if self._lone_frames >= _MOST_LONE_FRAMES and before_s < wall_s:
             self._lone_frames = 0
-            raise RateError(too_slow(frame.wall_s - (before.wall_s or 0)))
+            raise RateError(too_slow(wall_s - before_s))
         result = self.pipeline.step(*frame)
         if result.health != "starting":
             self._too_slow = None
         self._report(result.events)
-        self._set_health(result.health, frame.wall_s, result.notice)
+        self._set_health(result.health, wall_s, result.notice)
         self._output.score(0.0 if self.armed is False else result.score or 0.0)
         if not frame.damaged:
             self._log_damage()

@@ -11,7 +11,7 @@ from oddwatch.device.demo.scenes import ordinary_clips
 from oddwatch.device.frames import footage, splitting
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.footage import find_clips, readable
-from oddwatch.device.frames.recordings import Recording, Timeline, join
+from oddwatch.device.frames.recordings import Recording, Splicer, join
 from oddwatch.device.frames.splitting import split
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
@@ -25,11 +25,11 @@ LUMA = np.zeros((64, 64), np.uint8)
 
 def played(clips, interval_s=0.1):
     """Stream and wall times of clips that are given as a start and a count of frames."""
-    timeline = Timeline()
+    splicer = Splicer()
     frames = [
         frame
         for start_s, count in clips
-        for frame in timeline.place((Frame(LUMA, n * interval_s) for n in range(count)), start_s)
+        for frame in splicer.place((Frame(LUMA, n * interval_s) for n in range(count)), start_s)
     ]
     return np.array([(frame.time_s, frame.wall_s) for frame in frames]).T
 

@@ -2,7 +2,10 @@
 
 import json
 import re
+import time
+from itertools import islice
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +15,8 @@ from oddwatch.device.cli import main
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
 from oddwatch.device.frames.encode import write_video
+from oddwatch.device.frames.footage import find_clips
+from oddwatch.device.frames.sources import play_clips
 from oddwatch.device.live.outputs import MqttOutput, Output
 from oddwatch.device.live.reporter import Reporter
 from oddwatch.device.messages import Messages
@@ -43,6 +48,18 @@ def watch_all(bundle, frames, output, folder):
         reporter = Reporter(Pipeline(bundle), IncidentLog(store, Messages(bundle.hash)), output)
         for frame in frames:
             reporter.step(frame._replace(wall_s=frame.time_s))
+
+
+def test_undated_footage_is_reported_now_and_judged_by_no_hour(street_bundle, street_clip, tmp_path):
+    output, pipeline = Mock(), Pipeline(street_bundle)
+    with open_store(tmp_path / "state") as store:
+        before_s, reporter = time.time(), Reporter(pipeline, IncidentLog(store, Messages("0" * 64)), output)
+        reporter.step(next(play_clips(find_clips([street_clip]), lambda: False)))
+        for frame in islice(usual(5).frames(), 1, None):
+            reporter.step(frame)
+    assert pipeline.scene.wall_s is None
+    (health,) = output.health.call_args.args
+    assert health["health"] == "ok" and before_s <= health["time"] <= time.time() + 5
 
 
 def test_zones_and_ignored_areas(oddwatch, street_model, street_clip):
