@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from oddwatch.edge.activity import Activity
 from oddwatch.edge.areas import Flags
 from oddwatch.edge.frames import Bytes, Colour, Floats
 from oddwatch.edge.history import MotionHistory
@@ -77,6 +78,7 @@ class Scene:
         self.settled = SettledPicture(view, self.half.shape)
         self._tracker: Tracker | None = None
         self._history: MotionHistory | None = None
+        self._activity: Activity | None = None
         self.set_view(view, np.ones(view.cells, np.bool_))
 
     def set_view(self, view: View, watched: Flags) -> None:
@@ -97,6 +99,11 @@ class Scene:
         self._history = self._history or MotionHistory(self.view)
         return self._history
 
+    def use_activity(self) -> Activity:
+        """Return the scene's places of lasting movement, which are likewise followed from now on."""
+        self._activity = self._activity or Activity(self)
+        return self._activity
+
     def follow(self) -> None:
         """Add the latest motion to the tracks and the history. It must be of a healthy picture."""
         if self.time_s is None:
@@ -108,6 +115,8 @@ class Scene:
             self._tracker.step(self.flow.cells, self.trails, self.moving, self.time_s, self.interval_s)
         if self._history:
             self._history.step(self.now, self.flow, self.trails, self.moving, self.time_s, self.interval_s)
+        if self._activity:
+            self._activity.step(self, self.time_s, self._next, self._watched)
 
     def stop_following(self) -> None:
         """End every track and empty the history, since the stream broke or the view is lost."""
@@ -115,6 +124,8 @@ class Scene:
             self._tracker.finish()
         if self._history:
             self._history.forget()
+        if self._activity:
+            self._activity.forget()
 
     @property
     def half(self) -> Bytes:
