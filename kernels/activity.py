@@ -4,7 +4,7 @@ Flow cannot see what creeps. Here a cell is compared with the last few seconds i
 their shadows keep coming back to looks that the cell has had, and only what goes somewhere brings new ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ PICTURES, LAG = 13, 3
 """How many pictures are kept, and the age of the youngest that the latest is compared with."""
 NEAR = 2
 """How many blocks each way belong to one thing."""
-LASTING_S = 1.0
+LASTING_S = 1.4
 """Movement counts once it has gone on this long, which a flash, an insect or a switched light does not."""
 VISIT_S = 20.0
 """Movement at one place within this time is one visit."""
@@ -29,6 +29,8 @@ LOOK_SIDE = 4
 """The light is described by the brightness of so many parts of the view each way."""
 _TEXTURE, _LIGHT = 0.2, 0.5
 """The shares of a window's own contrast, and of its change in brightness, that a new look must exceed."""
+_SWAY = 2
+"""What has gone only about this many pixels since the oldest picture sways, as in a gust after a calm."""
 _BUILD_S, _FADE_S = 4.0, 2.0
 """The time constants with which heat follows a moving thing, and leaves a place where nothing moves."""
 
@@ -62,15 +64,26 @@ def _outside(past: Bytes, latest: int, at: int) -> int:
 
 
 @inline
-def _is_new(past: Bytes, latest: int, at: int, noise: float) -> bool:
-    """Return whether no older picture shows this window, in whatever light."""
-    window = window_at(past[latest], at)
-    allowed = noise + _TEXTURE * covariance(window, window)
+def _alike(window: Any, earlier: Any, allowed: float) -> bool:
+    """Return whether two windows show the same, in whatever light."""
+    relit = np.float32(total(window - earlier)) ** 2 / WINDOW**2
+    return bool(unexplained(window, earlier)[0] <= allowed + _LIGHT * relit)
+
+
+@inline
+def _is_new(past: Bytes, latest: int, x: int, y: int, width: int, noise: float) -> bool:
+    """Return whether no older picture shows the window at (x, y), nor the oldest one close by."""
+    height, pitch = past.shape[1:]
+    window = window_at(past[latest], y * pitch + x)
+    allowed = noise + _TEXTURE * float(covariance(window, window))
     for age in range(LAG, PICTURES):
-        earlier = window_at(past[(latest - age) % PICTURES], at)
-        relit = np.float32(total(window - earlier)) ** 2 / WINDOW**2
-        if unexplained(window, earlier)[0] <= allowed + _LIGHT * relit:
+        if _alike(window, window_at(past[(latest - age) % PICTURES], y * pitch + x), allowed):
             return False
+    oldest = past[(latest + 1) % PICTURES]
+    for top in (max(y - _SWAY, 0), y, min(y + _SWAY, height - WINDOW)):
+        for left in (max(x - _SWAY, 0), x, min(x + _SWAY, width - WINDOW)):
+            if _alike(window, window_at(oldest, top * pitch + left), allowed):
+                return False
     return True
 
 
@@ -87,8 +100,8 @@ def find_new_looks(
     for row in range(runs.shape[0]):
         for column in range(runs.shape[1]):
             if change[row, column] > gate and _outside(past, latest, CELL * (row * pitch + column)) > gate:
-                at = window_origin(row, height) * pitch + window_origin(column, width)
-                if _is_new(past, latest, at, gate * gate / 4):
+                x, y = window_origin(column, width), window_origin(row, height)
+                if _is_new(past, latest, x, y, width, gate * gate / 4):
                     runs[row, column] = min(runs[row, column] + 1, 2)
                     count += 1
                     continue
@@ -117,8 +130,8 @@ def count_moving(
             block = row // 2, column // 2
             places.cells[block] += shaken or runs[row, column] == 1
             travel = max(abs(trails[i, SPEED_X]), abs(trails[i, SPEED_Y])) * interval_s / BLOCK
-            reach = int(min(NEAR + trails[i, TRUST] * travel, 255))
-            places.reach[block] = max(int(places.reach[block]), reach)
+            reach: int = min(NEAR + int(trails[i, TRUST] * travel), 255)
+            places.reach[block] = max(places.reach[block], reach)
 
 
 @inline
@@ -147,7 +160,7 @@ def age_movement(
         block = row, column
         places.lasting[block] = 0
         if not places.cells[block]:
-            places.age_s[block] = max(earlier[block] - interval_s / 2, 0)
+            places.age_s[block] = max(float(earlier[block]) - interval_s / 2, 0.0)
             continue
         age_s = _highest(earlier, row, column, int(places.reach[block])) + interval_s
         places.age_s[block] = min(age_s, 2 * LASTING_S)
