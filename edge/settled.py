@@ -15,11 +15,13 @@ from oddwatch.kernels.appearance import (
     MEDIAN_OF,
     VISIT_COLUMNS,
     Tiles,
+    compare_colours,
     compare_tiles,
     describe_tiles,
-    dwell,
     settle,
 )
+from oddwatch.kernels.dwelling import dwell
+from oddwatch.kernels.scaling import RUN
 from oddwatch.kernels.steadying import displace
 
 UPDATE_S = 1.0
@@ -42,7 +44,7 @@ class SettledPicture:
         self.tiles = Tiles.zeros(grid)
         self.watched = np.ones(grid, np.bool_)
         self.strange = np.zeros(grid, np.float32)
-        """By how much each tile looks wrong."""
+        """By how much each tile looks wrong. It is negative where a thing has gone."""
         self.visits = np.zeros((*grid, VISIT_COLUMNS), np.float32)
         """What `dwell` has counted since a summary last emptied it."""
         self.foreign = False
@@ -54,6 +56,9 @@ class SettledPicture:
         self._telling = np.ones(grid, np.float32)
         self._latest = np.zeros((MEDIAN_OF, *padded_shape), np.uint8)
         self._median, self._logs = np.zeros(padded_shape, np.uint8), np.zeros(padded_shape, np.float32)
+        rows, columns = view.cells
+        self._latest_chroma = np.zeros((MEDIAN_OF, 2, rows, -(-columns // RUN) * RUN), np.uint8)
+        self._median_chroma = self._latest_chroma[0].copy()
         self._wait, self._upset, self._relit, self._coarse = MEDIAN_OF, 0, 0, LOG[:1]
         self._drift = 0.0
 
@@ -95,8 +100,11 @@ class SettledPicture:
         chroma: Floats | None = None,
     ) -> None:
         """Take in a scene's `half` picture, which lies `sway` working pixels from where it should."""
+        slot, chroma_slot = (
+            latest[self.updates % MEDIAN_OF] for latest in (self._latest, self._latest_chroma)
+        )
         self.chroma = chroma
-        slot = self._latest[self.updates % MEDIAN_OF]
+        chroma_slot[..., : self._width // 2] = 128 if chroma is None else chroma + 128
         self.updates, self.updated_s = self.updates + 1, time_s
         slot[:] = half
         if sway != (0, 0):
@@ -106,6 +114,8 @@ class SettledPicture:
         if self._wait <= 0:
             settle(self._latest, self._median)
             describe_tiles(self._median, self._logs, self.tiles.looks, self.tiles.brightness)
+            settle(self._latest_chroma, self._median_chroma)
+            compare_colours(self._median_chroma, self.tiles)
             self._compare(interval_s)
 
     def _follow_light(self, picture: Bytes) -> None:
@@ -128,8 +138,8 @@ class SettledPicture:
         self._upset = self._upset + 1 if foreign or upset > _FOREIGN_SHARE else 0
         if self._wait == 0 or self._upset >= _FOREIGN_UPDATES:
             tiles.background[:], tiles.usual_error[:] = tiles.looks, tiles.error * trained
-            tiles.usual_brightness[:] = tiles.brightness
-            tiles.stay_s[:] = tiles.steady_s[:] = self.strange[:] = 0
+            tiles.usual_brightness[:], tiles.usual_colours[:] = tiles.brightness, tiles.colours
+            tiles.stay_s[:] = tiles.steady_s[:] = tiles.still_s[:] = self.strange[:] = 0
             self.foreign = foreign
         elif not self._upset:
             self.foreign = False

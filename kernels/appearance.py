@@ -1,4 +1,4 @@
-"""How each tile of the settled picture looks, and for how long it has looked wrong.
+"""How each tile of the settled picture looks, and how it differs from what is usual there.
 
 The settled picture is the median of the last five pictures at half the working size, so it holds what
 stays and not what passes. A tile is 8x8 of its pixels, and one starts at every fourth.
@@ -21,16 +21,17 @@ PATTERN_UNIT = 200
 """Patterns are unit vectors, stored as 8-bit multiples of one part in this many."""
 FAINT = 0.05
 """Contrast, as a ratio of brightness, below which a tile counts as more flat than textured."""
+COLOURS, FAINT_COLOUR = 2 * TILE_STEP**2, 6.0
+"""A tile has a U and a V for each of its cells. Below this contrast, out of 255, they count as flat."""
 NOTICED = 0.1
 """A smaller difference, as one minus a squared cosine, is none."""
+STAYS, STAYS_S, STAYING_S, VISIT_COLUMNS = range(4)
+"""A tile's visits: the stays that ended, their seconds, and all seconds of staying."""
 ABSORB_S = 300.0
 """What has stayed this long is part of the scene."""
 LOG = np.log(np.arange(256, dtype=np.float32) + 16)
 _RAMPS = (np.indices((TILE, TILE), np.float32) - (TILE - 1) / 2).reshape(2, AREA)
 _RAMPS /= np.linalg.norm(_RAMPS, axis=1, keepdims=True)
-_RELIT = 0.15
-STAYS, STAYS_S, STAYING_S, VISIT_COLUMNS = range(4)
-"""A tile's visits: the stays that ended, their seconds, and all seconds of staying."""
 
 
 class Tiles(NamedTuple):
@@ -55,12 +56,23 @@ class Tiles(NamedTuple):
     """For how long the tile has looked wrong."""
     steady_s: Floats
     """For how long it has been unchanged."""
+    held: Floats
+    """(..., AREA) the look of what is staying in it."""
+    held_error: Floats
+    still_s: Floats
+    """For how long that has not stirred."""
+    colours: Floats
+    usual_colours: Floats
+    """(..., COLOURS) U and V less their means, now and in the background."""
+    recoloured: Floats
+    """How much colour is new, on the scale of `difference`."""
 
     @classmethod
     def zeros(cls, grid: tuple[int, ...]) -> "Tiles":
         """Return empty tiles."""
-        shapes = ((*grid, AREA) if name in ("looks", "background") else grid for name in cls._fields)
-        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
+        depths = dict.fromkeys(("looks", "background", "held"), (AREA,))
+        depths |= dict.fromkeys(("colours", "usual_colours"), (COLOURS,))
+        return cls(*(np.zeros((*grid, *depths.get(name, ())), np.float32) for name in cls._fields))
 
 
 @kernel
@@ -77,7 +89,7 @@ def settle(latest: Bytes, out: Bytes) -> None:
 
 
 @inline
-def _unit(vector: Any) -> Any:
+def unit(vector: Any) -> Any:
     return vector * (np.float32(1) / np.sqrt(total(vector * vector)))
 
 
@@ -99,7 +111,7 @@ def describe_tiles(picture: Bytes, logs: Floats, looks: Floats, brightness: Floa
             brightness[row, column] = total(tile) / AREA
             tile -= brightness[row, column]
             tile -= down * total(tile * down) + across * total(tile * across)
-            store(looks, (row * columns + column) * AREA, _unit(tile + FAINT))
+            store(looks, (row * columns + column) * AREA, unit(tile + FAINT))
 
 
 @kernel
@@ -130,50 +142,20 @@ def compare_tiles(patterns: NDArray[np.int8], telling: Floats, tiles: Tiles) -> 
     return summed / seen, upset / seen
 
 
-@inline
-def _at_edge_of_light(difference: Floats, gain: Floats, row: int, column: int) -> bool:
-    """Whether tiles nearby kept their texture while the light on them changed by different amounts."""
-    low, high = np.inf, -np.inf
-    for y in range(max(row - 2, 0), min(row + 3, gain.shape[0])):
-        for x in range(max(column - 2, 0), min(column + 3, gain.shape[1])):
-            if difference[y, x] < 2 * NOTICED:
-                low, high = min(low, gain[y, x]), max(high, gain[y, x])
-    return high - low > _RELIT
-
-
 @kernel
-def dwell(tiles: Tiles, interval_s: float, strange: Floats, visits: Floats) -> None:
-    """Advance each tile's memory, add to its `visits`, and write to `strange` by how much it looks wrong."""
-    difference, gain, stay_s, steady_s = tiles.difference, tiles.gain, tiles.stay_s, tiles.steady_s
-    relit = 0
-    for row, column in np.ndindex(strange.shape):
-        relit += int(difference[row, column] < 2 * NOTICED and abs(gain[row, column]) > _RELIT)
-    light_changed = relit > 0.08 * strange.size
-    for row, column in np.ndindex(strange.shape):
-        tile, at = (row, column), (row * strange.shape[1] + column) * AREA
-        excess = tiles.error[tile] - tiles.usual_error[tile]
-        if steady_s[tile] > ABSORB_S and difference[tile] > 0.5:
-            # Something that came after training, and had long been part of the scene, is gone.
-            excess = abs(excess)
-        follow = 0.0
-        if excess <= NOTICED:
-            if stay_s[tile] > 2:
-                visits[row, column, STAYS] += 1
-                visits[row, column, STAYS_S] += stay_s[tile]
-                visits[row, column, STAYING_S] += stay_s[tile]
-            stay_s[tile], follow = 0, min(0.02 * interval_s, 1.0)
-            steady_s[tile] = steady_s[tile] + interval_s if difference[tile] < 0.5 else 0
-        elif light_changed and stay_s[tile] < 3 and _at_edge_of_light(difference, gain, row, column):
-            stay_s[tile], steady_s[tile], follow = 0, 0, 1.0
-        elif stay_s[tile] > ABSORB_S:
-            visits[row, column, STAYING_S] += stay_s[tile]
-            stay_s[tile], steady_s[tile], follow = 0, 0, 1.0
-        else:
-            stay_s[tile] += interval_s
-        strange[tile] = excess - NOTICED if stay_s[tile] else 0
-        if follow:
-            background = load(tiles.background, at, AREA)
-            background += (load(tiles.looks, at, AREA) - background) * follow
-            store(tiles.background, at, _unit(background))
-            tiles.usual_error[tile] += follow * (tiles.error[tile] - tiles.usual_error[tile])
-            tiles.usual_brightness[tile] += follow * gain[tile]
+def compare_colours(chroma: Bytes, tiles: Tiles) -> None:
+    """Fill in colours and recoloured from `chroma` (2, cell rows, pitch).
+
+    Light makes the colours that are there stronger or weaker, and tints a tile evenly. Neither is new colour.
+    """
+    rows, columns = tiles.recoloured.shape
+    _, height, pitch = chroma.shape
+    for row, column in np.ndindex(rows, columns):
+        at = (row * columns + column) * COLOURS
+        for plane in range(2):
+            cells = patch(chroma, (plane * height + 2 * row) * pitch + 2 * column, pitch, TILE_STEP)
+            values = convert(cells, np.float32)
+            store(tiles.colours, at + plane * (COLOURS // 2), values - total(values) / (COLOURS // 2))
+        now, usual = load(tiles.colours, at, COLOURS), load(tiles.usual_colours, at, COLOURS)
+        energy, explained = total(now * now), max(total(now * usual), 0) ** 2 / (total(usual * usual) + 1)
+        tiles.recoloured[row, column] = (energy - explained) / (energy + COLOURS * FAINT_COLOUR**2)

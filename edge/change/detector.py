@@ -1,13 +1,14 @@
-"""Judges what stays."""
+"""Judges what stays, and what has gone."""
 
 from functools import partial
 
 import numpy as np
 
-from oddwatch.edge.change.model import ChangeModel
+from oddwatch.edge.change.model import STILL_BINS, ChangeModel
+from oddwatch.edge.change.reasons import reason
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Context, Detector, Finding
-from oddwatch.edge.regions import HotSpot, hot_spots
+from oddwatch.edge.regions import hot_spots
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.settled import DWELL_S
 from oddwatch.kernels.appearance import TILE_STEP
@@ -22,7 +23,7 @@ def build(model: ChangeModel, context: Context) -> Detector:
 
 
 class ChangeDetector(Detector):
-    """Adds up the tiles that have looked wrong for longer than is usual there."""
+    """Finds the places whose tiles have looked wrong for longer, or kept stiller, than is usual."""
 
     moves, doubt = False, 2.0
 
@@ -34,38 +35,51 @@ class ChangeDetector(Detector):
         self._weight = scene.settled.watched / np.sqrt(
             1 + staying_s / np.float32(_BUSY_SHARE * model.seconds)
         )
+        self._rarity = _rarity_of_stillness(model.stillness)
         self._heat = np.zeros_like(scene.settled.strange)
-        self._updates, self._score = 0, 0.0
+        self._updates, self._places = 0, list[Finding]()
 
     def score(self, scene: Scene) -> float:
-        settled = scene.settled
-        if settled.updates != self._updates:
-            self._updates, stay_s = settled.updates, settled.tiles.stay_s
-            np.multiply(settled.strange * self._weight, np.minimum(stay_s / self._usual_s, 1), out=self._heat)
-            longest_s = float(stay_s[self._heat >= 0.5 * self._heat.max()].max())
-            self._score = min(float(np.linalg.norm(self._heat)), self._level * (longest_s / DWELL_S) ** 2)
-        return self._score
+        if self._settled.updates != self._updates:
+            self._updates = self._settled.updates
+            self._places = sorted(self._find_places(), key=lambda place: -place.score)
+        return self._places[0].score if self._places else 0.0
+
+    def _find_places(self) -> list[Finding]:
+        tiles, strange = self._settled.tiles, self._settled.strange
+        if not strange.any():
+            self._heat[:] = 0
+            return []
+        rarity = self._rarity.take(tiles.still_s.astype(np.intp), mode="clip")
+        signed = strange * self._weight * np.minimum(tiles.stay_s / self._usual_s, 1) * rarity
+        np.abs(signed, out=self._heat)
+        return self._places_in(np.maximum(signed, 0), False) + self._places_in(np.maximum(-signed, 0), True)
+
+    def _places_in(self, heat: Floats, gone: bool) -> list[Finding]:
+        """Score each place by itself, so that a crowd does not add up and one alarm hides no other."""
+        places = []
+        for spot in hot_spots(heat, 2, 1.0, 0.0):
+            area = spot.rows, spot.columns
+            stay_s = float(self._settled.tiles.stay_s[spot.peak])
+            score = min(float(np.linalg.norm(heat[area])), self._level * (stay_s / DWELL_S) ** 2)
+            # Tile i is centred on pixel (i + 1) * _TILE_PIXELS.
+            box, why = spot.box(_TILE_PIXELS, _TILE_PIXELS / 2), partial(reason, self._settled, spot, gone)
+            places.append(Finding(score, box, why, subject="gone" if gone else None))
+        return places
 
     def findings(self, least: float) -> list[Finding]:
-        # Tile i is centred on pixel (i + 1) * _TILE_PIXELS.
-        return [
-            Finding(self._own(spot), spot.box(_TILE_PIXELS, _TILE_PIXELS / 2), partial(self._reason, spot))
-            for spot in hot_spots(self._heat, 2, self._score, least)
-        ]
-
-    def _own(self, spot: HotSpot) -> float:
-        """Each place must have stayed for long enough itself."""
-        longest_s = float(self._settled.tiles.stay_s[spot.rows, spot.columns].max())
-        return min(spot.score, self._level * (longest_s / DWELL_S) ** 2)
-
-    def _reason(self, spot: HotSpot) -> str:
-        tiles, area = self._settled.tiles, (spot.rows, spot.columns)
-        # The constant in a look is what its texture leaves of the unit length.
-        if tiles.looks[area].sum() > tiles.background[area].sum():
-            return "something that is usually here is gone"
-        return "something is staying here longer than usual"
+        return self._places[:1] + [place for place in self._places[1:] if place.score >= least]
 
     def heat(self, cells: tuple[int, int]) -> Floats:
         heat, spread = np.zeros(cells, np.float32), self._heat.repeat(2, axis=0).repeat(2, axis=1)
         heat[1 : len(spread) + 1, 1 : spread.shape[1] + 1] = spread
         return heat
+
+
+def _rarity_of_stillness(counts: Floats | None) -> Floats:
+    """Return a factor for each number of seconds: 1, plus the surprise that a stay keeps still so long."""
+    if counts is None:
+        return np.ones(STILL_BINS, np.float32)
+    reached = np.maximum.accumulate(counts[::-1])[::-1] + 1
+    rarity: Floats = 1 + np.log(np.maximum(reached[int(DWELL_S / 2)] / reached, 1))
+    return rarity

@@ -1,7 +1,7 @@
 """The change part of a bundle."""
 
+import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,11 @@ from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.view import View
 from oddwatch.kernels.appearance import AREA, VISIT_COLUMNS
+from oddwatch.kernels.dwelling import KEPT_S
 
 MOST_PATTERNS = 256
+STILL_BINS = int(KEPT_S)
+_ENOUGH_S = 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +28,13 @@ class ChangeModel:
     seconds: float
     """The length of the footage behind `visits`."""
     alarm: Alarm
+    stillness: Floats | None = None
+    """(STILL_BINS,) how often what stayed in a tile had not stirred for each number of seconds."""
 
-    least_level: ClassVar[float] = 0.6
-    """About one tile that looks wholly wrong."""
+    @property
+    def least_level(self) -> float:
+        """About one tile that looks wholly wrong, and more if there was too little footage to know them."""
+        return 0.6 * math.sqrt(max(_ENOUGH_S / self.seconds, 1))
 
     def __post_init__(self) -> None:
         shape = self.patterns.shape
@@ -39,6 +46,8 @@ class ChangeModel:
             or not self.seconds > 1e-6
         ):
             raise ValueError("the stays do not fit the patterns")
+        if self.stillness is not None and (self.stillness.shape != (STILL_BINS,) or self.stillness.min() < 0):
+            raise ValueError(f"expected {STILL_BINS} counts of stillness")
 
     def fits(self, view: View | None) -> bool:
         return view is not None and self.patterns.shape[:2] == view.tiles

@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.edge.change.model import ChangeModel
+from oddwatch.edge.change.model import STILL_BINS, ChangeModel
 from oddwatch.edge.frames import Bytes, Floats
 from oddwatch.edge.kinds import UNCALIBRATED
 from oddwatch.edge.scene import Scene
@@ -15,7 +15,6 @@ from oddwatch.kernels.appearance import AREA, PATTERN_UNIT, TILE, TILE_STEP, VIS
 
 CALIBRATION = "held out"
 PATTERNS = 24
-LEAST_PICTURES = 30
 _LEAST_SHARE = 0.004
 """A look that fewer of the pictures show is an oddity, and is not learned."""
 
@@ -25,11 +24,14 @@ class ChangeSummary:
 
     def __init__(self, view: View) -> None:
         self.visits = np.zeros((*view.tiles, VISIT_COLUMNS), np.float32)
+        self.stillness = np.zeros(STILL_BINS, np.float32)
 
     def learn(self, scene: Scene, keys: Random) -> None:
         if scene.settled.updated_s == scene.time_s:
             self.visits += scene.settled.visits
             scene.settled.visits[:] = 0
+            still_s = scene.settled.tiles.still_s[scene.settled.strange > 0]
+            self.stillness += np.bincount(still_s.astype(np.intp), minlength=STILL_BINS)[:STILL_BINS]
 
 
 new_summary = ChangeSummary
@@ -37,10 +39,10 @@ new_summary = ChangeSummary
 
 def fit(summary: Summary) -> ChangeModel | str:
     pictures = summary.pictures.settled.items()
-    if len(pictures) < LEAST_PICTURES:
-        return "Lasting change is left out: it takes a minute of footage, in clips of 10 seconds or more."
-    patterns = learn_patterns(pictures, summary.view.tiles)
-    return ChangeModel(patterns, summary.parts["change"].visits.copy(), summary.seconds, UNCALIBRATED)
+    if not pictures:
+        return "Lasting change is left out: it takes a clip of 6 seconds or more."
+    patterns, stays = learn_patterns(pictures, summary.view.tiles), summary.parts["change"]
+    return ChangeModel(patterns, stays.visits.copy(), summary.seconds, UNCALIBRATED, stays.stillness.copy())
 
 
 def learn_patterns(pictures: list[Bytes], grid: tuple[int, int], least_members: int = 8) -> NDArray[np.int8]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oddwatch.kernels import appearance, steadying
+from oddwatch.kernels import appearance, dwelling, looks, steadying
 from oddwatch.kernels.flow import build_pyramid
 from tests.kernels.test_pixels import texture
 from tests.reference import appearance as twin
@@ -61,32 +61,71 @@ def test_the_settled_picture_is_the_median(seed):
     np.testing.assert_array_equal(out, np.median(latest, axis=0))
 
 
-def test_tiles_are_described_compared_and_remembered(seed):
-    rng = np.random.default_rng(seed)
+def compared_tiles(rng, dimming):
+    """Tiles that have got stripes and another light, and what they were made from."""
     earlier = texture(rng, 41, 62)
-    picture = np.where(rng.random((41, 1)) < 0.1, 30, earlier * np.linspace(1, 1 - 0.2 * seed, 62)).astype(
+    picture = np.where(rng.random((41, 1)) < 0.1, 30, earlier * np.linspace(1, 1 - dimming, 62)).astype(
         np.uint8
     )
-    background, brightness = twin.describe_tiles(earlier)
-    memory = np.dstack([rng.random((9, 14)) ** 3, brightness, *rng.choice([0, 5, 400], (2, 9, 14))])
-    parts = background * 0, brightness, background, *np.zeros((3, 9, 14)), *np.moveaxis(memory, 2, 0)
-    tiles = appearance.Tiles(*(np.array(part, np.float32, order="C") for part in parts))
+    tiles = appearance.Tiles.zeros((9, 14))
+    tiles.background[:], tiles.usual_brightness[:] = twin.describe_tiles(earlier)
     appearance.describe_tiles(picture, np.zeros(picture.shape, np.float32), tiles.looks, tiles.brightness)
-    looks, now_brightness = twin.describe_tiles(picture)
-    np.testing.assert_allclose(tiles.looks, looks, atol=1e-4)
-
-    patterns = np.clip(200 * np.stack([background, background[::-1]], axis=2), -127, 127).astype(
-        np.int8, order="C"
+    patterns = 200 * np.stack([tiles.background, tiles.background[::-1]], axis=2)
+    patterns, telling = (
+        np.clip(patterns, -127, 127).astype(np.int8, order="C"),
+        rng.random((9, 14), np.float32),
     )
-    telling, errors = rng.random((9, 14), np.float32), twin.errors(patterns, looks)
     mean, _ = appearance.compare_tiles(patterns, telling, tiles)
-    measures = np.dstack([1 - (looks * background).sum(axis=2) ** 2, errors, now_brightness - brightness])
-    measured = np.dstack([tiles.difference, tiles.error, tiles.gain])
-    np.testing.assert_allclose(measured, measures, atol=3e-3)
+    return tiles, picture, patterns, telling, mean
+
+
+def test_tiles_are_described_and_compared(seed):
+    tiles, picture, patterns, telling, mean = compared_tiles(np.random.default_rng(seed), 0.2 * seed)
+    described, brightness = twin.describe_tiles(picture)
+    np.testing.assert_allclose(tiles.looks, described, atol=1e-4)
+    errors, difference = twin.errors(patterns, described), 1 - (described * tiles.background).sum(axis=2) ** 2
+    np.testing.assert_allclose(
+        [tiles.difference, tiles.error, tiles.gain],
+        [difference, errors, brightness - tiles.usual_brightness],
+        atol=3e-3,
+    )
     assert mean == pytest.approx(np.average(errors, weights=telling), abs=3e-3)
 
-    strange, expected = np.zeros((9, 14), np.float32), twin.dwell(looks, background, measured, memory)
-    appearance.dwell(tiles, 1.0, strange, np.zeros((9, 14, 3), np.float32))
-    remembered = np.dstack([tiles.usual_error, tiles.usual_brightness, tiles.stay_s, tiles.steady_s])
-    for found, wanted in zip((strange, tiles.background, remembered), expected, strict=True):
+
+def test_colours_are_compared(seed):
+    rng, tiles = np.random.default_rng(seed), appearance.Tiles.zeros((9, 14))
+    chroma = rng.integers(100, 150, (2, 20, 64), np.uint8)
+    tiles.usual_colours[:] = rng.normal(0, 4 * seed, tiles.colours.shape)
+    appearance.compare_colours(chroma, tiles)
+    colours, recoloured = twin.colours(chroma[..., :30], tiles.usual_colours)
+    np.testing.assert_allclose(tiles.colours, colours, atol=1e-4)
+    np.testing.assert_allclose(tiles.recoloured, recoloured, atol=1e-4)
+
+
+def test_tiles_are_remembered(seed):
+    rng = np.random.default_rng(seed)
+    tiles, *_ = compared_tiles(rng, 0.25 * seed)
+    tiles.held[:] = np.where(rng.random((9, 14, 1)) < 0.5, tiles.looks, tiles.looks[::-1])
+    tiles.error[:], tiles.usual_error[:], tiles.held_error[:] = rng.random((3, 9, 14))
+    tiles.stay_s[:], tiles.steady_s[:], tiles.still_s[:] = rng.choice([0, 1, 5, 400], (3, 9, 14))
+    tiles.colours[:], tiles.usual_colours[:] = rng.normal(0, 9, (2, *tiles.colours.shape))
+    tiles.recoloured[:] = rng.random((9, 14)) < (0.04, 0.3)[seed % 2]
+    strange, visits = rng.normal(1, 1, (9, 14)).astype(np.float32), np.zeros((9, 14, 3), np.float32)
+    after, *expected = twin.dwell(tiles, strange)
+    dwelling.dwell(tiles, 1.0, strange, visits)
+    for found, wanted in zip((*tiles, strange, visits), (*after, *expected), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+def test_a_thumbnail_holds_the_mean_of_each_patch(seed):
+    rng, out = np.random.default_rng(seed), np.zeros((3, 4, 7), np.uint8)
+    half, chroma = rng.integers(0, 256, (27, 64), np.uint8), rng.uniform(-128, 127, (2, 13, 30))
+    looks.shrink(half, chroma.astype(np.float32), 13, 30, out)
+    np.testing.assert_allclose(out, twin.shrink(half, chroma, 4, 7), atol=0.501)
+
+
+def test_patches_are_compared_with_the_nearest_thumbnails(seed):
+    rng, out = np.random.default_rng(seed), np.zeros(35, np.float32)
+    seen, *known = rng.integers(-180, 180, (2 + 20 * seed, 105), np.int16)
+    looks.misfit(np.array(known), seen, out)
+    np.testing.assert_allclose(out, twin.misfit(np.array(known), seen), atol=1e-5)

@@ -61,26 +61,74 @@ def errors(patterns, looks):
     return np.maximum(1 - ((patterns / 200 * looks[:, :, None]).sum(axis=3) ** 2).max(axis=2), 0)
 
 
-def dwell(looks, background, measures, memory):
-    """One second on. Return the strangeness, and the new background and memory."""
-    difference, error, gain = np.moveaxis(measures, 2, 0)
-    usual_error, brightness, stay_s, steady_s = np.moveaxis(memory, 2, 0)
-    excess = np.where((steady_s > 300) & (difference > 0.5), abs(error - usual_error), error - usual_error)
-    kept = difference < 0.2
-    high = ndimage.maximum_filter(np.where(kept, gain, -np.inf), 5, mode="nearest")
-    low = ndimage.minimum_filter(np.where(kept, gain, np.inf), 5, mode="nearest")
-    light_edge = ((kept & (abs(gain) > 0.15)).mean() > 0.08) & (stay_s < 3) & (high - low > 0.15)
-    calm = excess <= 0.1
-    absorbed = ~calm & (light_edge | (stay_s > 300))
-    follow = 0.02 * calm + absorbed
-    stay_s = np.where(calm | absorbed, 0, stay_s + 1)
-    steady_s = np.where(calm, (steady_s + 1) * (difference < 0.5), steady_s * ~absorbed)
-    background = background + follow[..., None] * (looks - background)
-    memory = np.dstack(
-        [usual_error + follow * (error - usual_error), brightness + follow * gain, stay_s, steady_s]
+def colours(chroma, usual):
+    """Return each tile's colours, and how much of them is new."""
+    tiles = np.lib.stride_tricks.sliding_window_view(chroma.astype(float), (4, 4), (1, 2))[:, ::2, ::2]
+    now = np.moveaxis(tiles - tiles.mean(axis=(3, 4), keepdims=True), 0, 2).reshape(usual.shape)
+    energy, along = (now**2).sum(axis=2), np.maximum((now * usual).sum(axis=2), 0)
+    return now, (energy - along**2 / ((usual**2).sum(axis=2) + 1)) / (energy + 32 * 36)
+
+
+def dwell(tiles, strange):
+    """One second on. Return the tiles, how strange they are, and their visits."""
+    t = tiles._make(part.astype(float) for part in tiles)
+
+    def blend(looks, towards, share):
+        looks += share[..., None] * (towards - looks)
+        looks /= np.linalg.norm(looks, axis=2, keepdims=True)
+
+    gains = abs(t.gain) * (t.difference < 0.2)
+    light = np.minimum(ndimage.maximum_filter(gains, 5), np.sort(gains, None)[int(0.92 * gains.size)])
+    now, before = (0.05 * looks / looks.mean(axis=2, keepdims=True) for looks in (t.looks, t.background))
+    is_light = np.sqrt(((now - before) ** 2).mean(axis=2)) < light / 2
+    trusted = (t.recoloured > 0.1).mean() < 0.08
+    excess, unseen = t.error - t.usual_error, np.maximum(t.recoloured - t.difference, 0) * trusted
+    stir, thing = 1 - (t.looks * t.held).sum(axis=2) ** 2, t.still_s >= 30
+
+    gone = (excess < -0.1) & (t.steady_s >= 300) & (t.difference > 0.5)
+    missed = gone & (t.stay_s < 30)
+    calm = ~gone & (np.minimum(excess, t.difference) + unseen <= 0.1)
+    taken = calm & thing & (strange > 0) & (stir > 0.5)
+    lit = ~gone & ~calm & (t.stay_s < 3) & (unseen < 0.1) & is_light
+    old = ~gone & ~calm & (t.stay_s > 300)
+    staying = ~(gone | calm | lit | old)
+    ended = calm & (t.stay_s >= 3) & (strange > 0)
+    visits = np.dstack([ended, ended * t.stay_s, (ended | old) * t.stay_s])
+
+    same = staying & (t.still_s > 0) & (stir < 0.1)
+    hidden, other = (staying & ~same & ~thing & part for part in (t.still_s > 2, t.still_s <= 2))
+    blend(t.background, t.held, 1.0 * taken)
+    t.usual_error[taken] = t.held_error[taken]
+    blend(t.held, t.looks, same / 30 + other)
+    t.held_error[:] += (same / 30 + other) * (t.error - t.held_error)
+
+    follow = (calm & ~taken) / 4 + (lit | old | (gone & ~missed))
+    blend(t.background, t.looks, follow)
+    t.usual_error[:] += follow * (t.error - t.usual_error)
+    t.usual_brightness[:] += follow * t.gain
+    t.usual_colours[:] += (follow if trusted else follow > 0)[..., None] * (t.colours - t.usual_colours)
+    t.still_s[:] = np.select(
+        [follow > 0, missed, same, hidden, other],
+        [0, np.maximum(t.still_s, 30), t.still_s + 1, t.still_s / 2, 1],
+        t.still_s,
     )
-    return (
-        (excess - 0.1) * (stay_s > 0),
-        background / np.linalg.norm(background, axis=2, keepdims=True),
-        memory,
+    t.steady_s[:] = np.select(
+        [taken | (old & thing), calm & (t.difference < 0.5), follow > 0], [300, t.steady_s + 1, 0], t.steady_s
     )
+    t.stay_s[:] = (t.stay_s + 1) * (staying | missed)
+    return t, missed * (excess + 0.1) + staying * (excess + unseen - 0.1), visits
+
+
+def shrink(half, chroma, rows, columns):
+    _, height, width = chroma.shape
+    cells = np.floor(half[: 2 * height, : 2 * width].reshape(height, 2, width, 2).mean(axis=(1, 3)) + 0.5)
+    planes = np.array([64 * np.log(cells / 16 + 1), *(128 + 0.4 * chroma)])
+    strips = np.split(planes, np.arange(1, rows) * height // rows, axis=1)
+    patches = [np.split(strip, np.arange(1, columns) * width // columns, axis=2) for strip in strips]
+    return np.moveaxis([[patch.mean(axis=(1, 2)) for patch in strip] for strip in patches], 2, 0)
+
+
+def misfit(known, seen):
+    squares = (known - seen.astype(float)) ** 2
+    nearest = squares[np.argsort(squares.sum(axis=1))[:8]]
+    return np.sqrt(nearest.reshape(len(nearest), 3, -1).sum(axis=1).min(axis=0)) / 64

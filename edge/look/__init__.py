@@ -1,0 +1,1 @@
+"""The look of each part of the view, given that of the whole scene."""

@@ -1,0 +1,90 @@
+"""Judges each part of the view against the moments of training in which the whole looked most as now."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddwatch.edge.cues import RELEASE
+from oddwatch.edge.frames import Bytes, Floats
+from oddwatch.edge.kinds import Context, Detector, Finding
+from oddwatch.edge.look.model import LookModel
+from oddwatch.edge.look.thumbnails import thumbnail
+from oddwatch.edge.regions import hot_spots
+from oddwatch.edge.scene import Scene
+from oddwatch.edge.settled import DWELL_S, UPDATE_S
+from oddwatch.kernels.appearance import ABSORB_S
+from oddwatch.kernels.dwelling import KEPT_S, LIGHT_S
+from oddwatch.kernels.looks import misfit
+
+_WORST = 3
+"""The score is the mean of this many patches, which a person who is near enough to matter fills."""
+
+
+def build(model: LookModel, context: Context) -> Detector:
+    return LookDetector(model, context.scene)
+
+
+class LookDetector(Detector):
+    """Finds what is ordinary in another light, or beside other things, but not in this scene."""
+
+    moves, doubt = False, 2.0
+
+    def __init__(self, model: LookModel, scene: Scene) -> None:
+        self._scene, shape = scene, model.thumbnails.shape[2:]
+        # The first cell of each row and column of patches.
+        self._starts = [np.arange(n) * cells // n for n, cells in zip(shape, scene.view.cells, strict=True)]
+        self._watched = ~self._any_in_patch(~scene.watched)
+        self._known = self._levelled(model.thumbnails)
+        self._misfit, self._lately, self._accepted, self._heat = np.zeros((4, *shape), np.float32)
+        self._occupied_s = np.full(shape, -np.inf)
+        self._updates, self._score, self._fresh = 0, 0.0, True
+
+    def _any_in_patch(self, cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        rows, columns = self._starts
+        return np.logical_or.reduceat(np.logical_or.reduceat(cells, rows, axis=0), columns, axis=1)
+
+    def _levelled(self, thumbnails: Bytes) -> NDArray[np.int16]:
+        """Return rows without the level of each plane, which exposure and white balance set."""
+        planes = thumbnails.astype(np.int16) * self._watched
+        level = planes.sum(axis=(2, 3), keepdims=True) // max(int(self._watched.sum()), 1)
+        levelled: NDArray[np.int16] = (planes - level.astype(np.int16)) * self._watched
+        return levelled.reshape(len(planes), -1)
+
+    def score(self, scene: Scene) -> float:
+        if scene.settled.updates != self._updates:
+            self._updates = scene.settled.updates
+            self._update(scene)
+        return self._score
+
+    def _update(self, scene: Scene) -> None:
+        misfit(self._known, self._levelled(thumbnail(scene)[None])[0], self._misfit.reshape(-1))
+        if self._fresh:
+            self._accepted[:], self._fresh = self._misfit, False
+        new = self._misfit - self._accepted
+        self._accepted += new * np.where(new > 0, UPDATE_S / ABSORB_S, UPDATE_S / KEPT_S)
+        self._lately += (np.maximum(new, 0) - self._lately) * (UPDATE_S / DWELL_S)
+
+        # Light alone also makes patches misfit. Only where something has stayed can they raise an event.
+        staying = np.zeros(scene.view.cells, np.bool_)
+        rows, columns = scene.view.tiles
+        staying[2 : 2 * rows + 2 : 2, 2 : 2 * columns + 2 : 2] = scene.settled.tiles.stay_s > LIGHT_S
+        self._occupied_s[self._any_in_patch(staying)] = now_s = scene.settled.updates * UPDATE_S
+        most = np.where(now_s - self._occupied_s < KEPT_S, np.inf, RELEASE * LookModel.least_level)
+        np.minimum(self._lately, most, out=self._heat)
+        self._score = float(np.sort(self._heat, axis=None)[-_WORST:].mean())
+
+    def findings(self, least: float) -> list[Finding]:
+        (rows, columns), view = self._heat.shape, self._scene.view
+        scale = np.tile((view.width / columns, view.height / rows), 2)
+        return [
+            Finding(spot.score, tuple((scale * spot.box(1)).tolist()), _reason)
+            for spot in hot_spots(self._heat, 2, self._score, least)
+        ]
+
+    def heat(self, cells: tuple[int, int]) -> Floats:
+        rows, columns = (np.diff(starts, append=end) for starts, end in zip(self._starts, cells, strict=True))
+        heat: Floats = self._heat.repeat(rows, axis=0).repeat(columns, axis=1)
+        return heat
+
+
+def _reason() -> str:
+    return "something is here that is not usually here when the scene looks like this"
