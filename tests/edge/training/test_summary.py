@@ -9,6 +9,7 @@ from oddwatch.device.demo.scenes import staged_clip
 from oddwatch.device.demo.street import Street, eastward, walker
 from oddwatch.edge import Pipeline
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.look import training as look
 from oddwatch.edge.motion import training as motion
 from oddwatch.edge.training import reference
 from oddwatch.edge.training.fitting import fit, fit_summaries
@@ -57,6 +58,7 @@ def test_a_period_that_is_dropped_leaves_no_trace(periods):
 def test_a_summary_stops_growing(monkeypatch):
     monkeypatch.setattr(motion, "_KEPT_CELLS", 2000)
     monkeypatch.setattr(reference, "_KEPT_PICTURES", 5)
+    monkeypatch.setattr(look, "MOST_THUMBNAILS", 5)
     short, long = (Summariser(Pipeline(Bundle(VIEW))).play(usual(seconds).frames()) for seconds in (15, 45))
     sizes = [sum(array.nbytes for array in summary.arrays().values()) for summary in (short, long)]
     assert sizes[1] < 1.05 * sizes[0]
