@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.simd import load, store
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats, fade
 
 DIRECTIONS = 8
@@ -22,7 +23,7 @@ FASTEST = 3.0
 LEAST_CELLS = 3
 OCTAVE_BINS, SPEED_BINS, SLOWEST = 4, 40, 0.5
 """Speeds are tallied in quarter octaves from half a pixel a second."""
-HEAT_S = 0.2
+HEAT_S = 0.1
 
 
 class Place(NamedTuple):
@@ -36,6 +37,8 @@ class Place(NamedTuple):
     """(rows, columns) how unusual any motion is."""
     weight: Floats
     """(rows, columns) how much a cell counts: more where things are far away, and so cover fewer cells."""
+    squared: bool
+    """Whether a cell counts by the square of its speed, rather than by its speed."""
 
 
 @inline
@@ -90,8 +93,10 @@ def describe(
         speed = np.sqrt(trails[i, SPEED_X] ** 2 + trails[i, SPEED_Y] ** 2) / place.speed[row, column]
         position = min(max(speed / SPEED_STEP - 1, 0), SPEEDS - 1)
         band = min(int(position), SPEEDS - 2)
-        faster = np.float32(trust * min(speed, FASTEST) * (position - band))
-        slower = np.float32(trust * min(speed, FASTEST)) - faster
+        counted = min(speed, FASTEST)
+        amount = np.float32(trust * counted * (counted if place.squared else 1))
+        faster = np.float32(amount * (position - band))
+        slower = amount - faster
         # The direction of something that hardly moves means little.
         decided = np.float32(trust * min(2 * speed * speed, 1))
         astray = trust * place.astray[row, column]
@@ -109,15 +114,22 @@ def describe(
 
 
 @kernel
-def warm(heat: Floats, blocks: Cells, errors: Floats, count: int, interval_s: float) -> float:
-    """Average each block's residual length into `heat`, and return the 3-norm of the whole map.
+def warm(
+    heat: Floats, causes: Floats, blocks: Cells, X: Floats, errors: Floats, interval_s: float, squared: bool
+) -> float:
+    """Average a root of each block's error into `heat`, and return the 3-norm of the whole map.
 
     That norm follows the strangest block, yet rises when a whole crowd is a little strange.
+    Errors of `squared` features soar with speed. Their cube root keeps the tail of the peaks light enough
+    to be extrapolated. `causes` (blocks, FEATURES) keeps the row of `X` that last raised each heat.
     """
     flat, kept = heat.reshape(-1), np.float32(np.exp(-interval_s / HEAT_S))
     fade(flat, kept)
-    for i in range(count):
-        flat[blocks[i]] += (1 - kept) * np.sqrt(errors[i])
+    for i in range(len(errors)):
+        block, root = blocks[i], np.cbrt(errors[i]) if squared else np.sqrt(errors[i])
+        if kept * root >= flat[block]:
+            store(causes, block * FEATURES, load(X, i * FEATURES, FEATURES))
+        flat[block] += (1 - kept) * root
     summed = 0.0
     for value in flat:
         if value > 0:

@@ -10,11 +10,11 @@ import numpy as np
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Context, Detector, Finding
 from oddwatch.edge.motion.combinations import Weights
-from oddwatch.edge.motion.features import USUAL_REASON, Blocks, reason
+from oddwatch.edge.motion.features import Blocks, reason
 from oddwatch.edge.motion.model import Habits, MotionModel
 from oddwatch.edge.regions import HotSpot, hot_spots
 from oddwatch.edge.scene import Scene
-from oddwatch.kernels.blocks import warm
+from oddwatch.kernels.blocks import FEATURES, warm
 from oddwatch.kernels.flow import CELL
 
 SUSTAIN_S = 0.45
@@ -38,20 +38,20 @@ class MotionDetector(Detector):
         if context.backend:
             errors = context.backend.errors(combinations)
             self._score = lambda X, state: combinations.weigh(errors(X), state)
-        self._blocks = Blocks(habits)
+        self._blocks, self._squared = Blocks(habits), bool(habits.squared)
         self._heat = np.zeros(self._blocks.shape, np.float32)
-        self._errors = self._none = np.zeros(0, np.float32)
+        self._causes = np.zeros((*self._blocks.shape, FEATURES), np.float32)
+        self._none = np.zeros(0, np.float32)
         self._clock_s = self._latest = 0.0
         self._recent: deque[tuple[float, float]] = deque()
 
     def score(self, scene: Scene) -> float:
         blocks = self._blocks
         count = blocks.describe(scene.flow.cells, scene.trails, scene.moving) if scene.moving else 0
-        self._errors = self._score(blocks.X[:count], self._weights) if count else self._none
+        errors = self._score(blocks.X[:count], self._weights) if count else self._none
         self._clock_s += scene.interval_s
-        self._recent.append(
-            (self._clock_s, warm(self._heat, blocks.index, self._errors, count, scene.interval_s))
-        )
+        norm = warm(self._heat, self._causes, blocks.index, blocks.X, errors, scene.interval_s, self._squared)
+        self._recent.append((self._clock_s, norm))
         least = _SUSTAIN_FRAMES if scene.sparse else 1
         while len(self._recent) > least and self._clock_s - self._recent[0][0] > SUSTAIN_S:
             self._recent.popleft()
@@ -73,12 +73,8 @@ class MotionDetector(Detector):
         ]
 
     def _reason(self, spot: HotSpot) -> str:
-        """Explain the block that is strangest now among those near the spot's peak."""
-        if not len(self._errors):
-            return USUAL_REASON
-        rows, columns = np.divmod(self._blocks.index[: len(self._errors)], self._heat.shape[1])
-        nearness = 1 / (1 + (rows - spot.peak[0]) ** 2 + (columns - spot.peak[1]) ** 2)
-        sample = self._blocks.X[(self._errors * nearness).argmax()]
+        """Explain what made the spot hot, which may have moved on since."""
+        sample = self._causes[spot.peak]
         return reason(sample, self._model.residual(sample))
 
     def heat(self, cells: tuple[int, int]) -> Floats:

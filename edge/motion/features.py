@@ -8,7 +8,7 @@ from oddwatch.kernels.blocks import AGAINST, ASTRAY, DIRECTIONS, FEATURES, SPEED
 from oddwatch.kernels.trails import Cells
 
 USUAL_REASON = "unusual movement here"
-_USUAL_BANDS = int(1 / SPEED_STEP)
+_BAND_SPEEDS = SPEED_STEP * np.arange(1, SPEEDS + 1)
 
 
 class Blocks:
@@ -31,9 +31,10 @@ def reason(sample: Floats, residual: Floats) -> str:
     """Name the bands in which a sample has most that the model cannot account for."""
     # The error is the sum of these products, since the residual is orthogonal to the rest of the sample.
     excess = (sample * residual).reshape(-1, DIRECTIONS).sum(axis=1)
+    amounts = sample.reshape(-1, DIRECTIONS).sum(axis=1)[:SPEEDS]
+    is_fast = amounts @ _BAND_SPEEDS > amounts.sum()
     causes = {
-        USUAL_REASON: excess[:_USUAL_BANDS].sum(),
-        "faster than usual here": excess[_USUAL_BANDS:SPEEDS].sum(),
+        "faster than usual here" if is_fast else USUAL_REASON: excess[:SPEEDS].sum(),
         "against the usual direction here": excess[AGAINST],
         "movement where there is rarely any": excess[ASTRAY],
     }

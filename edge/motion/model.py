@@ -21,6 +21,8 @@ class Habits:
     astray: Floats
     seconds: Floats
     """(rows, columns, DIRECTIONS + SPEED_BINS) the tally from which the maps are derived."""
+    squared: bool | None = None
+    """As in `Place`. The combinations of a format 1 bundle were learned without it."""
 
     def __post_init__(self) -> None:
         cells = self.speed.shape
@@ -40,7 +42,8 @@ class Habits:
         middle = np.average(np.log(self.speed), weights=self.seconds.sum(axis=2, dtype=np.float64) + 1e-9)
         weight = np.sqrt(np.clip(np.exp(middle) / self.speed, 0.5, 2))
         maps = self.speed, self.against, self.astray, weight
-        return Place(*(np.array(part, np.float32, order="C") for part in maps))
+        speed, against, astray, weight = (np.array(part, np.float32, order="C") for part in maps)
+        return Place(speed, against, astray, weight, bool(self.squared))
 
 
 @dataclass(frozen=True, eq=False)

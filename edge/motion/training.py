@@ -28,8 +28,9 @@ _BORROWED_S = 5.0
 """The weight of the surroundings' speeds, which decides where a place has seen less motion than this."""
 _ANYWHERE_S = 0.05
 """The weight of the whole view's speeds among those, so that a stray match cannot set a quiet place's."""
-_GLIMPSE_S = 0.1
-"""Added to every tally, so that never and hardly ever differ little, and short footage claims little."""
+_PASSER_PIXELS = 12.0
+"""About the width of a person. The time that one takes to pass is added to every tally, so that never and
+hardly ever differ little, and a place that few have passed claims little, however slowly they went."""
 _WALKING = 1e-6 * (np.arange(SPEED_BINS) == 5 * OCTAVE_BINS)
 """A trace of motion at 16 pixels a second, which sets the usual speed only if there was no other."""
 _NEVER_SEEN = 2.0
@@ -82,9 +83,11 @@ def fit(summary: Summary) -> MotionModel | str:
 def learn_habits(seconds: Floats) -> Habits:
     """Turn a tally of directions and speeds into maps of what is usual."""
     directions, speeds = np.split(seconds.astype(np.float64), [DIRECTIONS], axis=2)
-    maps = _usual_speed(speeds), _against(directions), _astray(directions.sum(axis=2))
+    usual_speed = _usual_speed(speeds)
+    passer_s = _PASSER_PIXELS / usual_speed
+    maps = usual_speed, _against(directions, passer_s), _astray(directions.sum(axis=2), passer_s)
     speed, against, astray = (part.astype(np.float32) for part in maps)
-    return Habits(speed, against, astray, seconds)
+    return Habits(speed, against, astray, seconds, squared=True)
 
 
 def _shares(counts: Doubles) -> Doubles:
@@ -105,19 +108,19 @@ def _usual_speed(speeds: Doubles) -> Doubles:
     return speed
 
 
-def _surprise(usual: Doubles | float, seen: Doubles, glimpse_s: float, margin: float) -> Doubles:
+def _surprise(usual: Doubles | float, seen: Doubles, glimpse_s: Doubles, margin: float) -> Doubles:
     surprise: Doubles = 0.5 * np.maximum(np.log((usual + glimpse_s) / (seen + glimpse_s)) - margin, 0)
     return surprise
 
 
-def _against(directions: Doubles) -> Doubles:
+def _against(directions: Doubles, passer_s: Doubles) -> Doubles:
     nearby = gaussian_filter(
         directions, (_NEARBY_CELLS, _NEARBY_CELLS, 0.5), mode=["reflect", "reflect", "wrap"]
     )
-    return _surprise(nearby.mean(axis=2, keepdims=True), nearby, _GLIMPSE_S / 4, margin=1)
+    return _surprise(nearby.mean(axis=2, keepdims=True), nearby, passer_s[..., None] / DIRECTIONS, margin=1)
 
 
-def _astray(presence: Doubles) -> Doubles:
+def _astray(presence: Doubles, passer_s: Doubles) -> Doubles:
     nearby = gaussian_filter(presence, 1)
     typical = np.quantile(nearby, 0.5, weights=presence + 1e-12, method="inverted_cdf")
-    return _surprise(float(typical), nearby, _GLIMPSE_S, margin=3)
+    return _surprise(float(typical), nearby, passer_s, margin=2)

@@ -36,7 +36,8 @@ def test_trails_match_their_twin(rng):
         np.testing.assert_allclose(trails[:, :3], expected, atol=1e-3)
 
 
-def test_tally_and_features_match_their_twins(rng):
+@pytest.mark.parametrize("squared", [None, True])
+def test_tally_and_features_match_their_twins(rng, squared):
     shape = tuple(rng.integers(12, 16, 2))
     cells = some_cells(rng, shape)
     trails, seconds = some_trails(rng, len(cells)), np.zeros((*shape, 48), np.float32)
@@ -47,19 +48,23 @@ def test_tally_and_features_match_their_twins(rng):
         part.astype(np.float32)
         for part in (rng.uniform(5, 40, shape), rng.random((*shape, 8)), rng.random(shape))
     ]
-    habits = Habits(*maps, seconds)
+    habits = Habits(*maps, seconds, squared)
     blocks = Blocks(habits)
     count = blocks.describe(cells, trails, len(cells))
-    expected = motion.describe(cells, trails, *maps, habits.place.weight)
+    expected = motion.describe(cells, trails, *maps, habits.place.weight, squared)
     assert [divmod(index, blocks.shape[1]) for index in blocks.index[:count]] == list(expected)
     np.testing.assert_allclose(blocks.X[:count], list(expected.values()), atol=1e-4)
 
 
-def test_heat_and_its_box_match_their_twins(rng):
+@pytest.mark.parametrize("squared", [False, True])
+def test_heat_and_its_box_match_their_twins(rng, squared):
     heat = (rng.random((9, 13)) ** 4).astype(np.float32)
     blocks, errors = rng.permutation(heat.size)[:20].astype(np.int32), rng.random(20, np.float32)
-    expected, norm = motion.warm(heat, blocks, errors, 0.1)
-    assert warm(heat, blocks, errors, 20, 0.1) == pytest.approx(norm, rel=1e-5)
+    expected, norm = motion.warm(heat, blocks, errors, 0.1, squared)
+    X, causes = rng.random((20, 64), np.float32), np.zeros((heat.size, 64), np.float32)
+    raised = (expected >= heat).ravel()[blocks]
+    assert warm(heat, causes, blocks, X, errors, 0.1, squared) == pytest.approx(norm, rel=1e-5)
+    np.testing.assert_array_equal(causes[blocks], X * raised[:, None])
     np.testing.assert_allclose(heat, expected, atol=2e-6)
     for least in 0.0, 0.4:
         found = np.zeros((8, 7), np.float32)

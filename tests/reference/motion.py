@@ -34,14 +34,13 @@ def tally(cells, trails, interval_s, shape):
     return seconds
 
 
-def describe(cells, trails, speed, against, astray, weight):
+def describe(cells, trails, speed, against, astray, weight, squared):
     """Return {(block row, block column): features} for blocks with at least three moving cells."""
     members = {}
     for (row, column), (x, y, trust) in zip(cells, trails[:, :3], strict=True):
         relative, way = np.hypot(x, y) / speed[row, column], directions(x, y)
-        bands = [
-            np.interp(relative, 0.3 * np.arange(1, 7), band) * min(relative, 3) * way for band in np.eye(6)
-        ]
+        amount = min(relative, 3) ** (2 if squared else 1)
+        bands = [np.interp(relative, 0.3 * np.arange(1, 7), band) * amount * way for band in np.eye(6)]
         bands += [min(2 * relative**2, 1) * against[row, column] * way, astray[row, column] * way]
         for block in np.ndindex(len(speed), len(speed[0])):
             if -2 <= row - 2 * block[0] <= 1 and -2 <= column - 2 * block[1] <= 1:
@@ -49,10 +48,11 @@ def describe(cells, trails, speed, against, astray, weight):
     return {block: np.sum(rows, axis=0) for block, rows in sorted(members.items()) if len(rows) >= 3}
 
 
-def warm(heat, blocks, errors, interval_s):
+def warm(heat, blocks, errors, interval_s, squared):
+    """Return the new heat, and its norm."""
     fresh = np.zeros(heat.size)
-    fresh[blocks] = np.sqrt(errors)
-    heat = heat + (1 - np.exp(-interval_s / 0.2)) * (fresh.reshape(heat.shape) - heat)
+    fresh[blocks] = errors ** (1 / 3 if squared else 1 / 2)
+    heat = heat + (1 - np.exp(-interval_s / 0.1)) * (fresh.reshape(heat.shape) - heat)
     return heat, np.linalg.norm(heat.ravel(), 3)
 
 
