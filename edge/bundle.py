@@ -13,6 +13,7 @@ from oddwatch.edge.kinds import Alarm, Kind, Model
 from oddwatch.edge.landmarks import ReferenceView
 from oddwatch.edge.look.model import LookModel
 from oddwatch.edge.motion.model import MotionModel
+from oddwatch.edge.size.model import SizeModel
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.view import View
 
@@ -25,6 +26,7 @@ class Bundle:
 
     # This is the one list of the kinds of detector. `oddwatch.edge.kinds` says what a kind consists of.
     motion: MotionModel | None = field(default=None, metadata={"kind": "motion"})
+    size: SizeModel | None = field(default=None, metadata={"kind": "size", "event": "motion"})
     change: ChangeModel | None = field(default=None, metadata={"kind": "change"})
     look: LookModel | None = field(default=None, metadata={"kind": "look", "event": "change"})
     tracks: TrackModel | None = field(default=None, metadata={"kind": "trajectory"})

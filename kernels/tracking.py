@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from oddwatch.kernels.flow import CELL
 from oddwatch.kernels.jit import inline, kernel
-from oddwatch.kernels.trails import SPEED_X, SPEED_Y, Cells, Floats
+from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats
 
 Rows = NDArray[np.float64]
 X, Y, VX, VY, LEFT, TOP, RIGHT, BOTTOM, CELLS, OWNER = range(10)
@@ -43,24 +43,40 @@ def _absorb(blob: Rows, other: Rows) -> None:
 
 
 @kernel
-def find_blobs(cells: Cells, trails: Floats, count: int, grid: Cells, parents: Cells, blobs: Rows) -> int:
-    """Join touching cells that do not move apart, fill `blobs` with the large enough, and return how many.
+def join_cells(
+    cells: Cells, trails: Floats, count: int, least_trust: float, grid: Cells, firsts: Cells
+) -> None:
+    """Group touching cells that do not move apart, and fill `firsts` with the first of each cell's group.
 
-    `grid` (rows + 1, columns + 2) is all -1 between calls. `parents` and `blobs` have a row for each cell.
+    A cell with less than `least_trust` stays alone. `grid` (rows + 1, columns + 2) is all -1 between calls.
     """
     for i in range(count):
         row, column = cells[i, 0] + 1, cells[i, 1] + 1
-        parents[i] = grid[row, column] = i
+        firsts[i] = i
+        if trails[i, TRUST] < least_trust:
+            continue
+        grid[row, column] = i
         for y, x in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
             j = grid[row + y, column + x]
             if (
                 j >= 0
                 and trails[i, SPEED_X] * trails[j, SPEED_X] + trails[i, SPEED_Y] * trails[j, SPEED_Y] > 0
             ):
-                one, other = _root(parents, i), _root(parents, j)
-                parents[max(one, other)] = min(one, other)
+                one, other = _root(firsts, i), _root(firsts, j)
+                firsts[max(one, other)] = min(one, other)
     for i in range(count):
         grid[cells[i, 0] + 1, cells[i, 1] + 1] = -1
+        firsts[i] = firsts[firsts[i]]
+
+
+@kernel
+def find_blobs(cells: Cells, trails: Floats, count: int, grid: Cells, parents: Cells, blobs: Rows) -> int:
+    """Fill `blobs` with the groups of `join_cells` that are large enough, and return how many.
+
+    `parents` and `blobs` have a row for each cell.
+    """
+    join_cells(cells, trails, count, 0.0, grid, parents)
+    for i in range(count):
         blob, left, top = blobs[i], cells[i, 1] * CELL, cells[i, 0] * CELL
         blob[X], blob[Y], blob[VX], blob[VY] = (
             left + CELL / 2,
@@ -70,7 +86,7 @@ def find_blobs(cells: Cells, trails: Floats, count: int, grid: Cells, parents: C
         )
         blob[LEFT], blob[TOP], blob[RIGHT], blob[BOTTOM], blob[CELLS] = left, top, left + CELL, top + CELL, 1
         if parents[i] != i:
-            _absorb(blobs[_root(parents, i)], blob)
+            _absorb(blobs[parents[i]], blob)
     found = 0
     for i in range(count):
         if parents[i] == i and blobs[i, CELLS] >= LEAST_CELLS:

@@ -1,0 +1,1 @@
+"""The size and build of what moves, for its place."""
