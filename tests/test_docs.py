@@ -69,6 +69,9 @@ def files(tmp_path_factory, street_model, street_clip):
     ):
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copy(street_clip, folder / f"{name}.mp4")
+    for camera in "yard", "gate":
+        (hour := folder / "frigate/recordings/2026-03-14/09" / camera).mkdir(parents=True)
+        shutil.copy(path, hour / "30.00.mp4")
     for name in "yard", "yard-2", "garage":
         shutil.copy(street_model, folder / f"{name}.npz")
     (folder / "staged.csv").write_text("clip,first_frame,last_frame\na.mp4,50,105\n")
@@ -92,7 +95,7 @@ class Reader:
         text = text.replace("-h broker", f"-h 127.0.0.1 -p {self.broker.port}")
         text = text.replace("consumer.py broker", f"consumer.py 127.0.0.1 --port {self.broker.port}")
         assert set(re.findall(r"://(?:\w+:\w+@)?([^:/\s]*)", text)) <= {"127.0.0.1"}, text
-        return text.replace("--hours 24", "--hours 0.0006")
+        return text.replace("--hours 24", "--hours 0.0006").replace("/media/frigate", "frigate")
 
     def python(self, text):
         exec(self.local(text), self.names)
@@ -110,6 +113,13 @@ class Reader:
         match words:
             case ["read", "-rs", name, "&&", "export", exported] if name == exported == "ODDWATCH_SOURCE":
                 self.stack.enter_context(mock.patch.dict(os.environ, {name: os.environ["YARD_URL"]}))
+            case [setting, *command] if setting.startswith("TZ="):
+                zone = {"TZ": setting.removeprefix("TZ=")}
+                subprocess.run(
+                    [sys.executable, "-m", "oddwatch.device.cli", *command[1:]],
+                    env=os.environ | zone,
+                    check=True,
+                )
             case ["oddwatch", "run", *_]:
                 self._start([sys.executable, "-m", "oddwatch.device.cli", *words[1:]])
                 self._await(lambda: "ok" in self.subscriber.payloads("health"))
@@ -174,7 +184,8 @@ def test_command_lines_parse(page, monkeypatch):
     for line in snippets(page):
         if line.startswith("oddwatch ") and "--version" not in line:
             # A synopsis is parsed with all its options given.
-            filled = re.sub(r"\bN\b", "1", re.sub(r"\[AREAS]|[\[\]]", "", line))
+            filled = re.sub(r"\b(N|RATE)\b", "1", re.sub(r"\[(AREAS|FOOTAGE)]|[\[\]]", "", line))
+            filled = filled.replace("TIME", "2026-03-14T09:30")
             command, words = ROOT_COMMAND, shlex.split(filled, comments=True)[1:]
             while words and words[0] != "--help" and hasattr(command, "commands"):
                 command = command.commands[words.pop(0)]

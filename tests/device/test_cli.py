@@ -111,7 +111,7 @@ def test_inspect(oddwatch, street_model):
         ("train empty.mp4 -o old.npz", "empty"),
         ("train text.mp4 -o old.npz", "not a video"),
         ("train cut.mp4 -o old.npz", "truncated"),
-        ("train still.mp4 -o old.npz", "too little"),
+        ("train still.mp4 -o old.npz", "too short"),
         ("train text.mp4 -o gone/new.npz", "cannot write"),
         ("train CLIP -o still.mp4", ".npz"),
         ("scan old.npz CLIP", "damaged"),

@@ -10,6 +10,7 @@ from oddwatch.device.demo.scenes import ordinary_clips
 from oddwatch.device.demo.street import Street, eastward, walker
 from oddwatch.device.frames.encode import write_video
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.training.budget import within_budget
 from oddwatch.edge.view import View
 from oddwatch.export import load, save
 from tests.benchmarks.track_files import as_spreadsheet, table
@@ -53,7 +54,9 @@ def test_tracks_join_a_camera_only_with_their_size_and_rate(oddwatch, street_bun
     assert "--frame-size" in oddwatch(*train, fails=True)
     assert "640x360" in oddwatch(*train, "--frame-size", "big", fails=True)
     assert "Added: tracks.\nKept: view, motion" in oddwatch(*train, *SOURCE)
-    assert replace(load("yard.npz"), tracks=None).hash == replace(street_bundle, tracks=None).hash
+    # The track model takes a share of the false alarms, so the others' levels may move.
+    without = (within_budget(replace(each, tracks=None)) for each in (load("yard.npz"), street_bundle))
+    assert len({bundle.hash for bundle in without}) == 1
     assert "--frame-size" in oddwatch("tracks", "score", "yard.npz", "new.csv", fails=True)
     check_verdicts(oddwatch("tracks", "score", "yard.npz", "new.csv", *SOURCE))
 
@@ -75,7 +78,7 @@ def test_training_on_footage_keeps_a_track_model_that_fits(oddwatch, street_mode
     output = oddwatch("train", "few.mp4", "-o", "yard.npz", "--base", "yard.npz")
     assert "Replaced: view, motion" in output
     assert "Kept: tracks." in output
-    assert replace(base, tracks=load("yard.npz").tracks).hash == base.hash
+    assert within_budget(replace(base, tracks=load("yard.npz").tracks)).hash == base.hash
 
     assert "Kept: tracks." in oddwatch("train", "few.mp4", "-o", "yard.npz")
     check_verdicts(oddwatch("tracks", "score", "yard.npz", "new.csv", *SOURCE))

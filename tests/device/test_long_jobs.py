@@ -73,7 +73,9 @@ def test_ctrl_c_ends_the_workers_quietly(street_model, street_clip, tmp_path):
         (tmp_path / f"{number}.mp4").symlink_to(street_clip)
     command = [*ODDWATCH, "scan", street_model, tmp_path, "--scores", tmp_path / "out.csv"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+    # A shell makes its background jobs ignore Ctrl-C, and their children inherit that.
+    heeding = ["env", "--default-signal=INT", *command]
+    with subprocess.Popen(heeding, start_new_session=True, **pipes) as process:
         assert process.stdout.readline()
         os.killpg(process.pid, signal.SIGINT)
         # The pipes close only once every worker has gone.
