@@ -19,6 +19,7 @@ from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.model import Habits, MotionModel
 from oddwatch.edge.motion.training import MotionSummary, learn_habits
 from oddwatch.edge.pipeline import Pipeline
+from oddwatch.edge.size.training import with_sizes
 from oddwatch.edge.text import duration
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.tracks.paths import Tracks, describe
@@ -46,6 +47,8 @@ class _Trial(NamedTuple):
     events: int
     top_motion: float
     hot: Flags
+    size: Floats
+    """Each cell's highest score for size, as a share of the level."""
 
 
 def extend(
@@ -64,12 +67,14 @@ def extend(
     moved: MotionSummary = summary.parts["motion"]
 
     def trial(bundle: Bundle) -> _Trial:
-        events, tops, hot = zip(*passes.each("Checking", partial(_try, bundle), clips), strict=True)
-        return _Trial(sum(events), max(tops), np.any(hot, axis=0))
+        events, tops, hot, sizes = zip(*passes.each("Checking", partial(_try, bundle), clips), strict=True)
+        return _Trial(sum(events), max(tops), np.any(hot, axis=0), np.max(sizes, axis=0))
 
     before = trial(base)
+    too_large = before.size * (summary.seconds <= EXAMPLE_S) / _QUIET
     bundle = replace(
         base,
+        size=base.size and with_sizes(base.size, summary, too_large),
         change=base.change and _with_looks(base.change, summary),
         outlook=base.outlook and _widened(base.outlook, fit_reference(summary.pictures, view)),
         tracks=_with_routes(base.tracks, summary)
@@ -108,13 +113,16 @@ def _try(bundle: Bundle, clip: Clip) -> _Trial:
         0.0,
         np.zeros(pipeline.scene.view.cells, np.bool_),
     )
+    size = np.zeros(hot.shape, np.float32)
     for frame in clip.frames():
         result = pipeline.step(*frame)
         events += sum(event.type == "new" for event in result.events)
         if result.analysed and motion.raw > level * _QUIET / 2:
             top = max(top, motion.raw / level)
             hot |= motion.detector.heat(pipeline.scene.view.cells) > 0.1 * level
-    return _Trial(events, top, hot)
+        if result.analysed and bundle.size:
+            size = np.maximum(size, pipeline.cues["size"].detector.heat(size.shape) / bundle.size.alarm.level)
+    return _Trial(events, top, hot, size)
 
 
 def _rare_bins(habits: Habits) -> Flags:
@@ -134,6 +142,7 @@ def _loosened(old: Habits, tally: Floats, emphasis: Floats, near: Flags) -> Habi
         np.minimum(old.against, np.where(near[..., None], stressed.against, plain.against)),
         np.minimum(old.astray, np.where(near, stressed.astray, plain.astray)),
         plain.seconds,
+        old.squared,
     )
 
 
