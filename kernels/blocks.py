@@ -23,7 +23,6 @@ FASTEST = 3.0
 LEAST_CELLS = 3
 OCTAVE_BINS, SPEED_BINS, SLOWEST = 4, 40, 0.5
 """Speeds are tallied in quarter octaves from half a pixel a second."""
-HEAT_S = 0.1
 
 
 class Place(NamedTuple):
@@ -115,16 +114,16 @@ def describe(
 
 @kernel
 def warm(
-    heat: Floats, causes: Floats, blocks: Cells, X: Floats, errors: Floats, interval_s: float, squared: bool
+    heat: Floats, causes: Floats, blocks: Cells, X: Floats, errors: Floats, kept: float, squared: bool
 ) -> float:
-    """Average a root of each block's error into `heat`, and return the 3-norm of the whole map.
+    """Average a root of each block's error into `heat`, of which a share is `kept`. Return its 3-norm.
 
     That norm follows the strangest block, yet rises when a whole crowd is a little strange.
     Errors of `squared` features soar with speed. Their cube root keeps the tail of the peaks light enough
     to be extrapolated. `causes` (blocks, FEATURES) keeps the row of `X` that last raised each heat.
     """
-    flat, kept = heat.reshape(-1), np.float32(np.exp(-interval_s / HEAT_S))
-    fade(flat, kept)
+    flat = heat.reshape(-1)
+    fade(flat, np.float32(kept))
     for i in range(len(errors)):
         block, root = blocks[i], np.cbrt(errors[i]) if squared else np.sqrt(errors[i])
         if kept * root >= flat[block]:

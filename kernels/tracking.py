@@ -20,6 +20,10 @@ TRACK_COLUMNS = 14
 LEAST_CELLS = 5
 COAST_S = 1.0
 _NOBODY, _SEVERAL = -1, -2
+_SLACK = 0.3
+"""The share of a box by which a stride may move, swell or shrink it. A smaller overlap means nothing."""
+_YOUNG, _SETTLED = 3, 10
+"""A track with so few points may be a stray limb, and one with so many has its size and heading."""
 _PULL_S = 0.2
 """A track moves with the flow, and is drawn to its blob's jittery centre with this time constant."""
 
@@ -123,10 +127,10 @@ def _claim(blob: Rows, tracks: Rows) -> int:
     owner, best, along = _NOBODY, 0.0, 0
     for t in range(len(tracks)):
         overlap = _overlap(blob, tracks[t]) if tracks[t, POINTS] else 0.0
-        if overlap > 0.3:
+        if overlap > _SLACK:
             agrees = blob[VX] * tracks[t, VX] + blob[VY] * tracks[t, VY] > 0
-            # A track only a few frames old may be a stray limb, which is no reason to end its owner's.
-            rank = overlap + 2 * agrees + 4 * (tracks[t, POINTS] > 3)
+            # A stray limb is no reason to end its owner's track.
+            rank = overlap + 2 * agrees + 4 * (tracks[t, POINTS] > _YOUNG)
             if rank > 6 and best > 6:
                 tracks[t, ENDED] = tracks[owner, ENDED] = 1
                 along += 1
@@ -138,7 +142,7 @@ def _claim(blob: Rows, tracks: Rows) -> int:
 @inline
 def _swapped(track: Rows, blob: Rows, history: Rows, time_s: float) -> bool:
     """Whether a track turns back just as it meets another, which is more likely the other one walking on."""
-    earlier = history[max(int(track[POINTS]) - 10, 0)]
+    earlier = history[max(int(track[POINTS]) - _SETTLED, 0)]
     along = (track[X] - earlier[1]) * blob[VX] + (track[Y] - earlier[2]) * blob[VY]
     return bool(along < 0 and time_s - track[CROSSED] < COAST_S)
 
@@ -168,8 +172,8 @@ def track_blobs(
         for column in (Y, TOP, BOTTOM):
             track[column] += track[VY] * interval_s
     for t in range(len(tracks)):
-        for other in range(t if tracks[t, POINTS] > 3 else 0):
-            if tracks[other, POINTS] > 3 and _overlap(tracks[t], tracks[other]) > 0:
+        for other in range(t if tracks[t, POINTS] > _YOUNG else 0):
+            if tracks[other, POINTS] > _YOUNG and _overlap(tracks[t], tracks[other]) > 0:
                 tracks[t, CROSSED] = tracks[other, CROSSED] = time_s
     for b in range(count):
         blobs[b, OWNER] = _claim(blobs[b], tracks)
@@ -185,14 +189,13 @@ def track_blobs(
                 track[ENDED] = track[ENDED] or _gap(blobs[whole], blobs[b]) > 2 * CELL
                 _absorb(blobs[whole], blobs[b])
         if whole >= 0 and not track[ENDED]:
-            blob, girth = blobs[whole], _girth(track)
-            jumped = np.hypot(blob[X] - track[X], blob[Y] - track[Y]) > 0.3 * girth + CELL
-            swollen = track[POINTS] > 10 and _girth(blob) > 1.3 * girth + 2 * CELL
-            if swollen:
+            blob, slack = blobs[whole], _SLACK * _girth(track) + CELL
+            jump, growth = np.hypot(blob[X] - track[X], blob[Y] - track[Y]), _girth(blob) - _girth(track)
+            if track[POINTS] > _SETTLED and growth > slack + CELL:
                 track[ENDED], blob[OWNER] = 1, _SEVERAL
             elif track[POINTS] == history.shape[1] or _swapped(track, blob, history[t], time_s):
                 track[ENDED] = 1
-            elif not jumped and _girth(blob) > 0.6 * girth:
+            elif max(jump, -growth) <= slack:
                 _continue(track, blob, interval_s)
                 _record(track, history[t], time_s)
         track[ENDED] = track[ENDED] or time_s - track[SEEN] > COAST_S

@@ -18,9 +18,11 @@ from oddwatch.kernels.blocks import FEATURES, warm
 from oddwatch.kernels.flow import CELL
 
 SUSTAIN_S = 0.45
-"""A score counts half until it has lasted this long, so that a lunge or a stumble raises little."""
+"""A score counts only in part until it has lasted this long, so that a lunge or a stumble raises little."""
 _SUSTAIN_FRAMES = 2
 """At a low rate it must also last this many frames."""
+_SMOOTHING, _FORMAT_1_SMOOTHING = (0.1, 2 / 3), (0.2, 1 / 2)
+"""For how many seconds errors are averaged, and that part. A threshold holds only for its own pair."""
 _BLOCK_STEP = 2 * CELL
 
 
@@ -39,6 +41,7 @@ class MotionDetector(Detector):
             errors = context.backend.errors(combinations)
             self._score = lambda X, state: combinations.weigh(errors(X), state)
         self._blocks, self._squared = Blocks(habits), bool(habits.squared)
+        self._heat_s, self._brief_share = _SMOOTHING if habits.squared else _FORMAT_1_SMOOTHING
         self._heat = np.zeros(self._blocks.shape, np.float32)
         self._causes = np.zeros((*self._blocks.shape, FEATURES), np.float32)
         self._none = np.zeros(0, np.float32)
@@ -50,12 +53,13 @@ class MotionDetector(Detector):
         count = blocks.describe(scene.flow.cells, scene.trails, scene.moving) if scene.moving else 0
         errors = self._score(blocks.X[:count], self._weights) if count else self._none
         self._clock_s += scene.interval_s
-        norm = warm(self._heat, self._causes, blocks.index, blocks.X, errors, scene.interval_s, self._squared)
+        kept = math.exp(-scene.interval_s / self._heat_s)
+        norm = warm(self._heat, self._causes, blocks.index, blocks.X, errors, kept, self._squared)
         self._recent.append((self._clock_s, norm))
         least = _SUSTAIN_FRAMES if scene.sparse else 1
         while len(self._recent) > least and self._clock_s - self._recent[0][0] > SUSTAIN_S:
             self._recent.popleft()
-        self._latest = max(min([score for _, score in self._recent]), self._recent[-1][1] / 2)
+        self._latest = max(min([score for _, score in self._recent]), self._brief_share * norm)
         if scene.sparse:
             # The threshold was set on averages of this many times more frames, whose noise is less.
             self._latest /= math.sqrt(max(scene.interval_s * scene.view.rate_hz, 1))

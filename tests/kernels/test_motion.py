@@ -60,10 +60,10 @@ def test_tally_and_features_match_their_twins(rng, squared):
 def test_heat_and_its_box_match_their_twins(rng, squared):
     heat = (rng.random((9, 13)) ** 4).astype(np.float32)
     blocks, errors = rng.permutation(heat.size)[:20].astype(np.int32), rng.random(20, np.float32)
-    expected, norm = motion.warm(heat, blocks, errors, 0.1, squared)
+    expected, norm = motion.warm(heat, blocks, errors, 0.4, squared)
     X, causes = rng.random((20, 64), np.float32), np.zeros((heat.size, 64), np.float32)
     raised = (expected >= heat).ravel()[blocks]
-    assert warm(heat, causes, blocks, X, errors, 0.1, squared) == pytest.approx(norm, rel=1e-5)
+    assert warm(heat, causes, blocks, X, errors, 0.4, squared) == pytest.approx(norm, rel=1e-5)
     np.testing.assert_array_equal(causes[blocks], X * raised[:, None])
     np.testing.assert_allclose(heat, expected, atol=2e-6)
     for least in 0.0, 0.4:

@@ -48,11 +48,11 @@ def describe(cells, trails, speed, against, astray, weight, squared):
     return {block: np.sum(rows, axis=0) for block, rows in sorted(members.items()) if len(rows) >= 3}
 
 
-def warm(heat, blocks, errors, interval_s, squared):
+def warm(heat, blocks, errors, kept, squared):
     """Return the new heat, and its norm."""
     fresh = np.zeros(heat.size)
     fresh[blocks] = errors ** (1 / 3 if squared else 1 / 2)
-    heat = heat + (1 - np.exp(-interval_s / 0.1)) * (fresh.reshape(heat.shape) - heat)
+    heat = heat + (1 - kept) * (fresh.reshape(heat.shape) - heat)
     return heat, np.linalg.norm(heat.ravel(), 3)
 
 

@@ -67,12 +67,13 @@ def track_blobs(tracks, blobs, time_s, interval_s):
         if not parts or track in ended:
             continue
         blob, size = union(parts), girth(track.state)
-        if len(track.path) > 10 and girth(blob) > 1.3 * size + 8:
+        slack = 0.3 * size + 4
+        if len(track.path) > 10 and girth(blob) > size + slack + 4:
             ended.add(track)
             born.append(Track(blob, True))
         elif time_s - track.crossed_s < 1 and (track.state[:2] - track.path[-10:][0][1:]) @ blob[2:4] < 0:
             ended.add(track)
-        elif np.linalg.norm(blob[:2] - track.state[:2]) <= 0.3 * size + 4 and girth(blob) > 0.6 * size:
+        elif np.linalg.norm(blob[:2] - track.state[:2]) <= slack and girth(blob) >= size - slack:
             track.state += (1 - np.exp(-interval_s / 0.2)) * (blob - track.state)
             track.state[2:4] = blob[2:4]
             track.path.append((time_s, *track.state[:2]))
