@@ -21,7 +21,9 @@ LEAST_CELLS = 5
 COAST_S = 1.0
 _NOBODY, _SEVERAL = -1, -2
 _SLACK = 0.3
-"""The share of a box by which a stride may move, swell or shrink it. A smaller overlap means nothing."""
+"""The share of a box by which a stride may move or swell it. A smaller overlap means nothing."""
+_LEAST_GIRTH = 0.6
+"""A blob with less than this share of a track's girth is only a part of the thing."""
 _YOUNG, _SETTLED = 3, 10
 """A track with so few points may be a stray limb, and one with so many has its size and heading."""
 _PULL_S = 0.2
@@ -195,7 +197,7 @@ def track_blobs(
                 track[ENDED], blob[OWNER] = 1, _SEVERAL
             elif track[POINTS] == history.shape[1] or _swapped(track, blob, history[t], time_s):
                 track[ENDED] = 1
-            elif max(jump, -growth) <= slack:
+            elif jump <= slack and _girth(blob) > _LEAST_GIRTH * _girth(track):
                 _continue(track, blob, interval_s)
                 _record(track, history[t], time_s)
         track[ENDED] = track[ENDED] or time_s - track[SEEN] > COAST_S

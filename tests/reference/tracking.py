@@ -73,7 +73,7 @@ def track_blobs(tracks, blobs, time_s, interval_s):
             born.append(Track(blob, True))
         elif time_s - track.crossed_s < 1 and (track.state[:2] - track.path[-10:][0][1:]) @ blob[2:4] < 0:
             ended.add(track)
-        elif np.linalg.norm(blob[:2] - track.state[:2]) <= slack and girth(blob) >= size - slack:
+        elif np.linalg.norm(blob[:2] - track.state[:2]) <= slack and girth(blob) > 0.6 * size:
             track.state += (1 - np.exp(-interval_s / 0.2)) * (blob - track.state)
             track.state[2:4] = blob[2:4]
             track.path.append((time_s, *track.state[:2]))
