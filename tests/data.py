@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
 import numpy as np
@@ -34,11 +34,37 @@ def evaluate(model, name, *options):
     )
 
 
+def training_footage(name, folder):
+    """Return the folder to train a set on. The office's hours are linked into `folder` under their dates."""
+    return _dated_office("train", folder) if name == "office" else DATA / "video" / name / "train"
+
+
+def _dated_office(part, folder):
+    (dated := Path(folder, part)).mkdir(exist_ok=True)
+    for clip in (DATA / "video/office" / part).glob("*.mp4"):
+        day, hour = clip.stem.split("-")
+        (dated / f"2020-11-{10 + int(day)}T{hour}-00-00.mp4").symlink_to(clip)
+    return dated
+
+
 def evaluate_ordinary(model, *options):
     """Return the figures of a model on the office's ordinary day."""
-    return json.loads(
-        oddwatch("evaluate", model, DATA / "video/office/ordinary", "--continuous", "--json", *options)
-    )
+    with TemporaryDirectory() as folder:
+        return json.loads(oddwatch("evaluate", model, _dated_office("ordinary", folder), "--json", *options))
+
+
+def events_at_night(model):
+    """Return the events in each of the ordinary day's four busiest daytime hours, if it began at 03:00."""
+    daytime = [DATA / f"video/office/ordinary/07-{hour:02}.mp4" for hour in range(8, 20)]
+    busiest = sorted(daytime, key=lambda clip: clip.stat().st_size)[-4:]
+    at_night = "--json", "--start", "2020-11-17T03:00"
+    return [json.loads(oddwatch("evaluate", model, clip, *at_night))["events"] for clip in busiest]
+
+
+def events(model, name):
+    """Return the last message of each incident in a video set's test clips."""
+    lines = oddwatch("scan", model, DATA / "video" / name / "test").splitlines()
+    return [message for message in map(json.loads, lines) if message["type"] == "end"]
 
 
 class Cost(NamedTuple):

@@ -29,7 +29,7 @@ def figures(tmp_path_factory):
     @cache
     def measure(name):
         model = tmp_path_factory.mktemp(name) / "model.npz"
-        data.oddwatch("train", data.DATA / "video" / name / "train", "-o", model)
+        data.oddwatch("train", data.training_footage(name, model.parent), "-o", model)
         return data.evaluate(model, name) | (
             {"mask_overlap": data.mask_overlap(model)} if name == "ped1" else {}
         )
