@@ -43,7 +43,7 @@ class Activity:
         cells, reach, lasting = np.zeros((3, *grid), np.uint8)
         self.places = Places(cells, reach, np.zeros(grid, np.float32), lasting, np.zeros(grid))
         self._past = np.zeros((PICTURES, scene.view.height, scene.now.shape[1]), np.uint8)
-        self._change, self._runs = np.zeros_like(scene.flow.change), np.zeros(scene.view.cells, np.uint8)
+        self._change, self._looks = np.zeros_like(scene.flow.change), np.zeros(scene.view.cells, np.uint8)
         self._scratch, self._visits = np.zeros(grid, np.float32), np.zeros(cells.size, np.uint16)
         self.forget()
 
@@ -56,7 +56,7 @@ class Activity:
         self.visits = self._visits[:0]
         """The flat index of each block at which the latest step began a visit."""
         self._steps, self._shaken, self._stirred_s = 0, False, -math.inf
-        self._runs[:] = self.places.age_s[:] = self.places.lasting[:] = 0
+        self._looks[:] = self.places.age_s[:] = self.places.lasting[:] = 0
         self.places.visited_s[:] = -math.inf
 
     def step(self, scene: Scene, time_s: float, before: Bytes, watched: Bytes) -> None:
@@ -75,7 +75,7 @@ class Activity:
 
         measure_change(picture, self._past[latest - LAG], self._change)
         gate = sift(self._change, watched)[0]
-        if find_new_looks(self._past, latest, view.width, view.height, self._change, gate, self._runs):
+        if find_new_looks(self._past, latest, view.width, view.height, self._change, gate, self._looks):
             self._stirred_s = time_s
         # Once all ages have run out, a still view needs nothing more.
         if time_s - self._stirred_s < PICTURES * self.interval_s:
@@ -85,7 +85,7 @@ class Activity:
     def _follow(self, scene: Scene) -> None:
         places, interval_s = self.places, self.interval_s
         count_moving(
-            self._runs, scene.flow.cells, scene.trails, scene.moving, self._shaken, interval_s, places
+            self._looks, scene.flow.cells, scene.trails, scene.moving, self._shaken, interval_s, places
         )
         self.lasting, listed = age_movement(places, self.time_s, interval_s, self._scratch, self._visits)
         self.visits = self._visits[:listed]

@@ -9,10 +9,12 @@ from functools import cached_property
 from oddwatch.edge.actions.model import ActionModel
 from oddwatch.edge.change.model import ChangeModel
 from oddwatch.edge.flatten import Flat, flatten
+from oddwatch.edge.hour.model import HourModel
 from oddwatch.edge.kinds import Alarm, Kind, Model
 from oddwatch.edge.landmarks import ReferenceView
 from oddwatch.edge.look.model import LookModel
 from oddwatch.edge.motion.model import MotionModel
+from oddwatch.edge.presence.model import PresenceModel
 from oddwatch.edge.size.model import SizeModel
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.view import View
@@ -29,6 +31,8 @@ class Bundle:
     size: SizeModel | None = field(default=None, metadata={"kind": "size", "event": "motion"})
     change: ChangeModel | None = field(default=None, metadata={"kind": "change"})
     look: LookModel | None = field(default=None, metadata={"kind": "look", "event": "change"})
+    presence: PresenceModel | None = field(default=None, metadata={"kind": "presence"})
+    hour: HourModel | None = field(default=None, metadata={"kind": "hour", "event": "presence"})
     tracks: TrackModel | None = field(default=None, metadata={"kind": "trajectory"})
     actions: ActionModel | None = field(default=None, metadata={"kind": "action", "from_footage": False})
 

@@ -27,6 +27,8 @@ VISIT_S = 20.0
 """Movement at one place within this time is one visit."""
 LOOK_SIDE = 4
 """The light is described by the brightness of so many parts of the view each way."""
+OLD, SWAYING, NEW, NEW_AGAIN = range(4)
+"""How a cell looks, beside how it has looked lately."""
 _TEXTURE, _LIGHT = 0.2, 0.5
 """The shares of a window's own contrast, and of its change in brightness, that a new look must exceed."""
 _SWAY = 2
@@ -71,47 +73,57 @@ def _alike(window: Any, earlier: Any, allowed: float) -> bool:
 
 
 @inline
-def _is_new(past: Bytes, latest: int, x: int, y: int, width: int, noise: float) -> bool:
-    """Return whether no older picture shows the window at (x, y), nor the oldest one close by."""
+def _judge(past: Bytes, latest: int, x: int, y: int, width: int, noise: float) -> int:
+    """Return OLD if an older picture has the window at (x, y), SWAYING if the oldest nearly has, or NEW."""
     height, pitch = past.shape[1:]
     window = window_at(past[latest], y * pitch + x)
     allowed = noise + _TEXTURE * float(covariance(window, window))
     for age in range(LAG, PICTURES):
         if _alike(window, window_at(past[(latest - age) % PICTURES], y * pitch + x), allowed):
-            return False
+            return OLD
     oldest = past[(latest + 1) % PICTURES]
     for top in (max(y - _SWAY, 0), y, min(y + _SWAY, height - WINDOW)):
         for left in (max(x - _SWAY, 0), x, min(x + _SWAY, width - WINDOW)):
             if _alike(window, window_at(oldest, top * pitch + left), allowed):
-                return False
-    return True
+                return SWAYING
+    return NEW
 
 
 @kernel
 def find_new_looks(
-    past: Bytes, latest: int, width: int, height: int, change: NDArray[np.uint16], gate: int, runs: Bytes
+    past: Bytes, latest: int, width: int, height: int, change: NDArray[np.uint16], gate: int, looks: Bytes
 ) -> int:
-    """Count in `runs` (cell rows, cell columns) the steps in a row, up to 2, with a new look.
+    """Update `looks` (cell rows, cell columns), and return how many are new.
 
-    Return how many cells have one. `past` (PICTURES, height, pitch) is a ring. Only cells whose `change`
-    exceeds `gate`, the noise, are examined.
+    `past` (PICTURES, height, pitch) is a ring. A cell whose `change` is within `gate`, the noise, is OLD.
     """
     pitch, count = past.shape[2], 0
-    for row in range(runs.shape[0]):
-        for column in range(runs.shape[1]):
+    for row in range(looks.shape[0]):
+        for column in range(looks.shape[1]):
+            look = OLD
             if change[row, column] > gate and _outside(past, latest, CELL * (row * pitch + column)) > gate:
                 x, y = window_origin(column, width), window_origin(row, height)
-                if _is_new(past, latest, x, y, width, gate * gate / 4):
-                    runs[row, column] = min(runs[row, column] + 1, 2)
+                look = _judge(past, latest, x, y, width, gate * gate / 4)
+                if look == NEW:
                     count += 1
-                    continue
-            runs[row, column] = 0
+                    look = NEW_AGAIN if looks[row, column] >= NEW else NEW
+            looks[row, column] = look
     return count
+
+
+@inline
+def _mostly_sways(looks: Bytes, row: int, column: int) -> bool:
+    """Return whether more cells sway than are new, in a block and those around it."""
+    balance = 0
+    for y in range(max(2 * row - 2, 0), min(2 * row + 4, looks.shape[0])):
+        for x in range(max(2 * column - 2, 0), min(2 * column + 4, looks.shape[1])):
+            balance += int(looks[y, x] == SWAYING) - int(looks[y, x] >= NEW)
+    return balance > 0
 
 
 @kernel
 def count_moving(
-    runs: Bytes, cells: Cells, trails: Floats, count: int, shaken: bool, interval_s: float, places: Places
+    looks: Bytes, cells: Cells, trails: Floats, count: int, shaken: bool, interval_s: float, places: Places
 ) -> None:
     """Fill `places.cells` and `places.reach`.
 
@@ -120,18 +132,21 @@ def count_moving(
     """
     places.cells[:], places.reach[:] = 0, NEAR
     if not shaken:
-        for row in range(runs.shape[0]):
-            for column in range(runs.shape[1]):
-                if runs[row, column] == 2:
+        for row in range(looks.shape[0]):
+            for column in range(looks.shape[1]):
+                if looks[row, column] == NEW_AGAIN:
                     places.cells[row // 2, column // 2] += 1
     for i in range(count):
         row, column = cells[i, 0], cells[i, 1]
-        if runs[row, column] and (trails[i, TRUST] > 0.5 or not shaken):
+        if looks[row, column] >= NEW and (trails[i, TRUST] > 0.5 or not shaken):
             block = row // 2, column // 2
-            places.cells[block] += shaken or runs[row, column] == 1
+            places.cells[block] += shaken or looks[row, column] == NEW
             travel = max(abs(trails[i, SPEED_X]), abs(trails[i, SPEED_Y])) * interval_s / BLOCK
             reach: int = min(NEAR + int(trails[i, TRUST] * travel), 255)
             places.reach[block] = max(places.reach[block], reach)
+    for row, column in np.ndindex(places.cells.shape):
+        if places.cells[row, column] and not shaken and _mostly_sways(looks, row, column):
+            places.cells[row, column] = 0
 
 
 @inline

@@ -1,0 +1,43 @@
+"""The part of a bundle that knows the hour."""
+
+import time
+from dataclasses import dataclass
+from typing import ClassVar
+
+from oddwatch.edge.activity import blocks
+from oddwatch.edge.frames import Floats
+from oddwatch.edge.kinds import Alarm
+from oddwatch.edge.presence.model import LEAST_LEVEL, check_visits
+from oddwatch.edge.view import View
+
+HOURS = 24
+SLOTS = 2 * HOURS
+"""The hours of a weekday, and then those of a Saturday or Sunday."""
+_YEAR_2000_S, _YEAR_3000_S = 946_684_800, 32_503_680_000
+
+
+def slot_at(wall_s: float | None) -> int | None:
+    """Return the slot of a Unix time, by local time. None without one, or from a clock that was never set."""
+    if wall_s is None or not _YEAR_2000_S < wall_s < _YEAR_3000_S:
+        return None
+    local = time.localtime(wall_s)
+    return local.tm_hour + HOURS * (local.tm_wday >= 5)
+
+
+@dataclass(frozen=True, eq=False)
+class HourModel:
+    """How often each place is visited around each hour, counted as in `PresenceModel`."""
+
+    visits: Floats
+    """(SLOTS, block rows, block columns)"""
+    anytime: Floats
+    """(block rows, block columns) at any hour."""
+    alarm: Alarm
+
+    least_level: ClassVar[float] = LEAST_LEVEL
+
+    def __post_init__(self) -> None:
+        check_visits(self.visits, self.anytime, SLOTS)
+
+    def fits(self, view: View | None) -> bool:
+        return view is not None and self.anytime.shape == blocks(view)

@@ -1,0 +1,1 @@
+"""Presence: movement at a place, or in a light, where it is rare."""
