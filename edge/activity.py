@@ -72,6 +72,9 @@ class Activity:
         if not self._steps:
             self._past[1:] = picture
         self._steps += 1
+        # Beside a single picture, whatever sways would look new.
+        if self._steps <= LAG + 2:
+            return
 
         measure_change(picture, self._past[latest - LAG], self._change)
         gate = sift(self._change, watched)[0]
