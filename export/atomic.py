@@ -40,12 +40,16 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-        # The rename survives a power cut only once its folder is on disk too.
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(target.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """A rename survives a power cut only once its folder is on disk too."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def write_whole(path: Path, content: bytes | memoryview, *, private: bool = False) -> None:

@@ -10,6 +10,8 @@ from contextlib import suppress
 import av
 import numpy as np
 
+from tests.servers import Serving
+
 PICTURES = np.random.default_rng(0).integers(0, 256, (60, 96, 128), np.uint8)
 # Noise is large enough to use up FFmpeg's probe before a keyframe comes, but must not be taken for a cut.
 ENCODERS = {
@@ -40,21 +42,11 @@ def transport_stream(codec, *, video_pid=256):
     return file.getvalue()
 
 
-class _Camera(socketserver.ThreadingTCPServer):
+class _Camera(Serving, socketserver.ThreadingTCPServer):
     def __init__(self, delay_s):
         super().__init__(("127.0.0.1", 0), None)
         self.address, self.delay_s = f"127.0.0.1:{self.server_address[1]}", delay_s
         self.connections = 0
-        self.done = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,)).start()
-        return self
-
-    def __exit__(self, *_):
-        self.done.set()
-        self.shutdown()
-        self.server_close()
 
     def finish_request(self, client, _):
         self.connections += 1

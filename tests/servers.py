@@ -222,7 +222,21 @@ class RtspCamera:
                         self._output.mux(packet)
 
 
-class HttpCamera(ThreadingHTTPServer):
+class Serving:
+    """Makes a socket server serve while in a `with`, and sets `done` at its end."""
+
+    def __enter__(self):
+        self.done = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.02,)).start()
+        return self
+
+    def __exit__(self, *_):
+        self.done.set()
+        self.shutdown()
+        self.server_close()
+
+
+class HttpCamera(Serving, ThreadingHTTPServer):
     """Serves `jpeg` as MJPEG while in a `with`. Each connection falls silent after `frames` frames."""
 
     def __init__(self, jpeg, login=None, frames=10**9, interval_s=0.02):
@@ -231,16 +245,6 @@ class HttpCamera(ThreadingHTTPServer):
         self.authorization = login and "Basic " + base64.b64encode(":".join(login).encode()).decode()
         self.address = f"127.0.0.1:{self.server_port}"
         self.served = []
-        self.done = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,)).start()
-        return self
-
-    def __exit__(self, *_):
-        self.done.set()
-        self.shutdown()
-        self.server_close()
 
 
 class _MjpegHandler(BaseHTTPRequestHandler):

@@ -3,7 +3,6 @@
 import base64
 import json
 import ssl
-import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.servers import Mediamtx, free_port, is_open
+from tests.servers import Mediamtx, Serving, free_port, is_open
 
 
 def self_signed(path, key=None):
@@ -47,7 +46,7 @@ class SecureMediamtx(Mediamtx):
         return super()._listening() and is_open(self._secure_port)
 
 
-class WebCamera(ThreadingHTTPServer):
+class WebCamera(Serving, ThreadingHTTPServer):
     """Serves `pages` while in a `with`, over TLS if it has a `certificate`, which may be changed at any time.
 
     A page is bytes, text to redirect to, or a list of JPEGs to repeat. `heard` holds every request, whole.
@@ -62,16 +61,6 @@ class WebCamera(ThreadingHTTPServer):
         self.url = f"{'https' if certificate else 'http'}://{self.address}"
         self.heard = []
         self.connections = 0
-        self.done = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,)).start()
-        return self
-
-    def __exit__(self, *_):
-        self.done.set()
-        self.shutdown()
-        self.server_close()
 
     def finish_request(self, request, address):
         self.connections += 1

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oddwatch.export.atomic import sync_folder
+
 FORMAT = 2
 """Stored as SQLite's `user_version`. Every later release must open every earlier format."""
 APPLICATION_ID = int.from_bytes(b"odd2")
@@ -158,11 +160,7 @@ def replace(path: Path, rows: Iterable[Row], changes: Changes, total: int, *, da
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
 
 
 def rescue(path: Path) -> Iterator[Row]:
