@@ -1,6 +1,7 @@
 """What holds for every kind of detector in the list."""
 
 import json
+from dataclasses import replace
 from importlib.resources import files
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.bundle import EVENT_KINDS, KINDS
+from oddwatch.edge.hour.model import SLOTS, HourModel
 from oddwatch.edge.training.reservoir import Reservoir
 from oddwatch.edge.training.summary import Summary
 from tests.eventful import ALERT_ON, with_actions
@@ -20,7 +22,10 @@ def names(kinds):
 
 @pytest.fixture(scope="module")
 def pipeline(street_bundle):
-    pipeline = Pipeline(with_actions(street_bundle), settings=Settings(alert_on=(ALERT_ON,)))
+    # The street is undated, so every hour is given its visits.
+    anytime, alarm = street_bundle.presence.anytime, street_bundle.presence.alarm
+    bundle = replace(street_bundle, hour=HourModel(np.array([anytime] * SLOTS), anytime, alarm))
+    pipeline = Pipeline(with_actions(bundle), settings=Settings(alert_on=(ALERT_ON,)))
     for frame in usual(8).frames():
         pipeline.step(*frame)
     return pipeline

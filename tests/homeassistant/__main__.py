@@ -93,7 +93,7 @@ def check_states(folder, broker):
                 home.shows("gate", Health="ok", Anomaly="off", Score="0.25")
             print("ok  the anomaly sensor is unavailable unless health is ok")
 
-            for kind in "motion", "change", "trajectory", "action":
+            for kind in "motion", "change", "presence", "trajectory", "action":
                 publisher.send_now("oddwatch/box/gate/live", json.dumps({"event_type": kind}))
                 wait_for(lambda kind=kind: home.entities("gate")["Last event"]["event_type"] == kind)
             print("ok  every kind of event is taken")
