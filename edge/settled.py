@@ -13,6 +13,7 @@ from oddwatch.kernels.appearance import (
     AREA,
     LOG,
     MEDIAN_OF,
+    NOTICED,
     VISIT_COLUMNS,
     Tiles,
     compare_colours,
@@ -20,7 +21,7 @@ from oddwatch.kernels.appearance import (
     describe_tiles,
     settle,
 )
-from oddwatch.kernels.dwelling import dwell
+from oddwatch.kernels.dwelling import LIGHT_S, OTHER, dwell
 from oddwatch.kernels.scaling import RUN
 from oddwatch.kernels.steadying import displace
 
@@ -66,6 +67,11 @@ class SettledPicture:
     def picture(self) -> Bytes | None:
         """The picture of what stays, once there is one."""
         return self._median[:-1, : self._width] if self.updates >= MEDIAN_OF else None
+
+    def occupied(self) -> Flags:
+        """Return the tiles in which something strange is staying, or something familiar has just come."""
+        tiles = self.tiles
+        return (tiles.stay_s > LIGHT_S) | ((tiles.difference > OTHER) & (tiles.error < NOTICED))
 
     def compare_with(self, patterns: NDArray[np.int8] | None, watched_cells: Flags) -> None:
         """Use these patterns, or none, from now on. Whatever is staying goes on staying."""
@@ -129,8 +135,8 @@ class SettledPicture:
     def _compare(self, interval_s: float) -> None:
         tiles, trained = self.tiles, self._patterns.size > 0
         if self._drift > 0.2:
-            # While the light is on the move the median fails, so nothing new counts as staying.
-            tiles.stay_s[tiles.stay_s < DWELL_S] /= 2
+            # While the light is on the move the median fails, so only what keeps still begins to stay.
+            tiles.stay_s[(tiles.stay_s < DWELL_S) & (tiles.still_s < DWELL_S / 2)] /= 2
         error, upset = compare_tiles(self._patterns, self._telling, tiles)
         # Someone close to the lens also spoils many tiles, so it takes less if the light has just changed.
         wary = self.foreign or self.updates - self._relit < 2 * MEDIAN_OF

@@ -26,7 +26,7 @@ FOLLOW_S = 4.0
 """The time constant with which a tile's background follows it. Things come faster, sky and shadows slower."""
 _RELIT_SHARE = 0.08
 """Light counts as changed by as much as it has on this share of the view."""
-_OTHER = 0.5
+OTHER = 0.5
 """Looks that differ by more than this are of different things."""
 
 
@@ -107,7 +107,7 @@ def dwell(tiles: Tiles, interval_s: float, strange: Floats, visits: Floats) -> N
         # Colour adds only what brightness cannot see, since no pattern says which colours are usual.
         unseen = max(float(tiles.recoloured[tile] - difference[tile]), 0.0) if trust_colour else 0
         # Something that came after training, and had become part of the scene, is gone.
-        gone = excess < -NOTICED and steady_s[tile] >= ABSORB_S and difference[tile] > _OTHER
+        gone = excess < -NOTICED and steady_s[tile] >= ABSORB_S and difference[tile] > OTHER
         follow = 0.0
         if gone and stay_s[tile] < KEPT_S:
             stay_s[tile] += interval_s
@@ -119,13 +119,13 @@ def dwell(tiles: Tiles, interval_s: float, strange: Floats, visits: Floats) -> N
                 visits[row, column, STAYS] += 1
                 visits[row, column, STAYS_S] += stay_s[tile]
                 visits[row, column, STAYING_S] += stay_s[tile]
-            if was_thing and strange[tile] > 0 and _unlike(tiles.looks, tiles.held, at) > _OTHER:
+            if was_thing and strange[tile] > 0 and _unlike(tiles.looks, tiles.held, at) > OTHER:
                 # With the thing as the background, the next update finds it gone.
                 _blend(tiles.background, tiles.held, at, 1.0)
                 tiles.usual_error[tile], steady_s[tile] = tiles.held_error[tile], ABSORB_S
             else:
                 follow = min(interval_s / FOLLOW_S, 1.0)
-                steady_s[tile] = steady_s[tile] + interval_s if difference[tile] < _OTHER else 0
+                steady_s[tile] = steady_s[tile] + interval_s if difference[tile] < OTHER else 0
             stay_s[tile] = 0
         elif stay_s[tile] < LIGHT_S and unseen < NOTICED and _is_light(tiles, row, column, relit):
             stay_s[tile], steady_s[tile], follow = 0, 0, 1.0

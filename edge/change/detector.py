@@ -32,9 +32,9 @@ class ChangeDetector(Detector):
         scene.settled.compare_with(model.patterns, scene.watched)
         stays, their_s, staying_s = np.moveaxis(model.visits, 2, 0)
         self._usual_s = np.clip(2 * their_s / (stays + 2), 4, 120)
-        self._weight = scene.settled.watched / np.sqrt(
-            1 + staying_s / np.float32(_BUSY_SHARE * model.seconds)
-        )
+        self._weight = 1 / np.sqrt(1 + staying_s / np.float32(_BUSY_SHARE * model.seconds))
+        # This also counts what stayed for good. A level that was set without stillness allows for none.
+        self._long_s = np.inf if model.stillness is None else np.maximum(2 * staying_s / (stays + 2), DWELL_S)
         self._rarity = _rarity_of_stillness(model.stillness)
         self._heat = np.zeros_like(scene.settled.strange)
         self._updates, self._places = 0, list[Finding]()
@@ -51,7 +51,9 @@ class ChangeDetector(Detector):
             self._heat[:] = 0
             return []
         rarity = self._rarity.take(tiles.still_s.astype(np.intp), mode="clip")
-        signed = strange * self._weight * np.minimum(tiles.stay_s / self._usual_s, 1) * rarity
+        # That a place is busy excuses nothing that keeps still for far longer than anything stays there.
+        weight = np.clip(tiles.still_s / self._long_s - 1, self._weight, 1) * self._settled.watched
+        signed = strange * weight * rarity * np.minimum(tiles.stay_s / self._usual_s, 1)
         np.abs(signed, out=self._heat)
         return self._places_in(np.maximum(signed, 0), False) + self._places_in(np.maximum(-signed, 0), True)
 

@@ -5,7 +5,7 @@ import numpy as np
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.regions import HotSpot
 from oddwatch.edge.settled import SettledPicture
-from oddwatch.kernels.appearance import FAINT, TILE, TILE_STEP
+from oddwatch.kernels.appearance import FAINT, NOTICED, TILE, TILE_STEP
 
 
 def reason(settled: SettledPicture, spot: HotSpot, restored: bool) -> str:
@@ -14,7 +14,8 @@ def reason(settled: SettledPicture, spot: HotSpot, restored: bool) -> str:
     if tiles.still_s[spot.peak] < tiles.stay_s[spot.peak] / 2:
         return "something is staying here longer than usual"
     area = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in (spot.rows, spot.columns))
-    gone = _outline_was_in(_texture(tiles.background[area]), _texture(tiles.looks[area]))
+    by_colour = tiles.recoloured[spot.peak] > tiles.difference[spot.peak] + NOTICED
+    gone = not by_colour and _outline_was_in(_texture(tiles.background[area]), _texture(tiles.looks[area]))
     if restored:
         return "something that was left here is gone" if gone else "something that was missing here is back"
     return "something that is usually here is gone" if gone else "something new is here, and is not moving"

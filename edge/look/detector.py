@@ -12,7 +12,7 @@ from oddwatch.edge.regions import hot_spots
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.settled import DWELL_S, UPDATE_S
 from oddwatch.kernels.appearance import ABSORB_S
-from oddwatch.kernels.dwelling import KEPT_S, LIGHT_S
+from oddwatch.kernels.dwelling import KEPT_S
 from oddwatch.kernels.looks import misfit
 
 _WORST = 3
@@ -63,13 +63,15 @@ class LookDetector(Detector):
         self._accepted += new * np.where(new > 0, UPDATE_S / ABSORB_S, UPDATE_S / KEPT_S)
         self._lately += (np.maximum(new, 0) - self._lately) * (UPDATE_S / DWELL_S)
 
-        # Light alone also makes patches misfit. Only where something has stayed can they raise an event.
+        # Light alone also makes patches misfit. Only where something has come can they raise an event.
         staying = np.zeros(scene.view.cells, np.bool_)
         rows, columns = scene.view.tiles
-        staying[2 : 2 * rows + 2 : 2, 2 : 2 * columns + 2 : 2] = scene.settled.tiles.stay_s > LIGHT_S
+        staying[2 : 2 * rows + 2 : 2, 2 : 2 * columns + 2 : 2] = scene.settled.occupied()
         self._occupied_s[self._any_in_patch(staying)] = now_s = scene.settled.updates * UPDATE_S
         most = np.where(now_s - self._occupied_s < KEPT_S, np.inf, RELEASE * LookModel.least_level)
-        np.minimum(self._lately, most, out=self._heat)
+        # What a quarter of the view misfits by is the light's doing too.
+        common = np.sort(self._lately, axis=None)[3 * self._lately.size // 4]
+        np.clip(self._lately - common, 0, most, out=self._heat)
         self._score = float(np.sort(self._heat, axis=None)[-_WORST:].mean())
 
     def findings(self, least: float) -> list[Finding]:

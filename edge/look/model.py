@@ -19,8 +19,8 @@ class LookModel:
     """(n, 3, rows, columns) as `oddwatch.edge.look.thumbnails.thumbnail` makes them."""
     alarm: Alarm
 
-    least_level: ClassVar[float] = 0.3
-    """Three patches that are a third brighter or darker than they should be."""
+    least_level: ClassVar[float] = 0.25
+    """Three patches that are a quarter brighter or darker than they should be."""
 
     def __post_init__(self) -> None:
         if self.thumbnails.ndim != 4 or not 1 <= len(self.thumbnails) <= 16 * MOST_THUMBNAILS:
