@@ -25,7 +25,7 @@ def build(model: ChangeModel, context: Context) -> Detector:
 class ChangeDetector(Detector):
     """Finds the places whose tiles have looked wrong for longer, or kept stiller, than is usual."""
 
-    moves, doubt = False, 2.0
+    moves, doubt = False, 4.0
 
     def __init__(self, model: ChangeModel, scene: Scene) -> None:
         self._level, self._settled = model.alarm.level, scene.settled

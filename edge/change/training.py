@@ -30,7 +30,9 @@ class ChangeSummary:
         if scene.settled.updated_s == scene.time_s:
             self.visits += scene.settled.visits
             scene.settled.visits[:] = 0
-            still_s = scene.settled.tiles.still_s[scene.settled.strange > 0]
+            # A look that has outlasted its background may be the ground, where someone stood at first.
+            tiles = scene.settled.tiles
+            still_s = tiles.still_s[(scene.settled.strange > 0) & (tiles.still_s <= tiles.steady_s)]
             self.stillness += np.bincount(still_s.astype(np.intp), minlength=STILL_BINS)[:STILL_BINS]
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from oddwatch.edge.cues import RELEASE
 from oddwatch.edge.frames import Bytes, Floats
 from oddwatch.edge.kinds import Context, Detector, Finding
-from oddwatch.edge.look.model import LookModel
+from oddwatch.edge.look.model import SLIGHT, LookModel
 from oddwatch.edge.look.thumbnails import thumbnail
 from oddwatch.edge.regions import hot_spots
 from oddwatch.edge.scene import Scene
@@ -68,7 +68,7 @@ class LookDetector(Detector):
         rows, columns = scene.view.tiles
         staying[2 : 2 * rows + 2 : 2, 2 : 2 * columns + 2 : 2] = scene.settled.occupied()
         self._occupied_s[self._any_in_patch(staying)] = now_s = scene.settled.updates * UPDATE_S
-        most = np.where(now_s - self._occupied_s < KEPT_S, np.inf, RELEASE * LookModel.least_level)
+        most = np.where(now_s - self._occupied_s < KEPT_S, np.inf, RELEASE * SLIGHT)
         # What a quarter of the view misfits by is the light's doing too.
         common = np.sort(self._lately, axis=None)[3 * self._lately.size // 4]
         np.clip(self._lately - common, 0, most, out=self._heat)

@@ -33,4 +33,4 @@ def fit(summary: Summary) -> LookModel | str:
     thumbnails = summary.parts["look"].thumbnails.items()
     if not thumbnails:
         return "The look of the scene is left out: it takes a few seconds of footage."
-    return LookModel(np.stack(thumbnails), UNCALIBRATED)
+    return LookModel(np.stack(thumbnails), UNCALIBRATED, summary.seconds)

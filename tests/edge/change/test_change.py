@@ -160,8 +160,12 @@ def test_colour_that_returns_at_dawn_is_no_change(bundle):
 
 
 def test_what_is_ordinary_by_day_is_odd_at_night():
+    def van(picture, time_s):
+        picture[125:178, 20:110], picture[135:150, 30:100] = 15, 50
+        return picture
+
     def parked(start_s):
-        return Actor(car([(0, 0)]).shape, ((start_s, 70, ROAD_Y), (99, 70, ROAD_Y)))
+        return during(van, start_s)
 
     def lamp(picture, time_s):
         return picture * np.linspace(0.7, 0.1, 320, dtype=np.float32)
