@@ -1,5 +1,6 @@
 """Judges what stays, and what has gone."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -61,9 +62,11 @@ class ChangeDetector(Detector):
         """Score each place by itself, so that a crowd does not add up and one alarm hides no other."""
         places = []
         for spot in hot_spots(heat, 2, 1.0, 0.0):
-            area = spot.rows, spot.columns
+            # Tiles overlap, so a thing shows in several. One tile by itself counts for nothing.
+            energy, top = float(np.square(heat[spot.rows, spot.columns]).sum()), float(heat[spot.peak]) ** 2
+            size = math.sqrt(min(energy, 4 * max(energy - top, 0)))
             stay_s = float(self._settled.tiles.stay_s[spot.peak])
-            score = min(float(np.linalg.norm(heat[area])), self._level * (stay_s / DWELL_S) ** 2)
+            score = min(size, self._level * (stay_s / DWELL_S) ** 2)
             # Tile i is centred on pixel (i + 1) * _TILE_PIXELS.
             box, why = spot.box(_TILE_PIXELS, _TILE_PIXELS / 2), partial(reason, self._settled, spot, gone)
             places.append(Finding(score, box, why, subject="gone" if gone else None))
@@ -83,5 +86,7 @@ def _rarity_of_stillness(counts: Floats | None) -> Floats:
     if counts is None:
         return np.ones(STILL_BINS, np.float32)
     reached = np.maximum.accumulate(counts[::-1])[::-1] + 1
-    rarity: Floats = 1 + np.log(np.maximum(reached[int(DWELL_S / 2)] / reached, 1))
-    return rarity
+    surprise = np.log(np.maximum(reached[int(DWELL_S / 2)] / reached, 1))
+    # If nothing in training kept still for as long as is counted, the surprise grows for as long again.
+    beyond = surprise[-1] * np.linspace(1, 1 if counts[-1] else 2, STILL_BINS)
+    return 1 + np.concatenate([surprise, beyond], dtype=np.float32)
