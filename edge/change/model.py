@@ -34,7 +34,10 @@ class ChangeModel:
     @property
     def least_level(self) -> float:
         """About one tile that looks wholly wrong, and more if there was too little footage to know them."""
-        return 0.6 * math.sqrt(max(_ENOUGH_S / self.seconds, 1))
+        shortfall = max(_ENOUGH_S / self.seconds, 1)
+        # Where things do stay, it takes longer still to learn for how long.
+        busy = self.stillness is not None and self.stillness.any()
+        return 0.6 * (shortfall**1.5 if busy else math.sqrt(shortfall))
 
     def __post_init__(self) -> None:
         shape = self.patterns.shape
