@@ -26,7 +26,7 @@ def build(model: PresenceModel, context: Context) -> Detector:
 class RareMovement(Detector):
     """Follows lasting movement, and weighs it by a map of rarity."""
 
-    gives_way, doubt = True, 3.0
+    gives_way, doubt = True, 5.0
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._activity = scene, scene.use_activity()

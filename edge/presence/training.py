@@ -26,7 +26,7 @@ _APART = 0.15
 """Two lights are one unless the parts of the view differ in brightness by about this share."""
 _BUSY = 0.03
 """A place that moves for this share of the time counts as `FEW_VISITS` visits, even in short footage."""
-_AHEAD_S = 600.0
+_AHEAD_S = 1800.0
 """Every place is credited with the first visit that it can expect in this much more footage."""
 _SPREAD = 0.7
 """By how many blocks the next visitor's way may differ."""
