@@ -54,8 +54,8 @@ class MotionModel:
     habits: Habits | None = None
     alarm: Alarm | None = None
 
-    least_level: ClassVar[float] = 1.0
-    """About one cell of motion that nothing accounts for."""
+    least_level: ClassVar[float] = 4 ** (1 / 3)
+    """One cell of motion that nothing accounts for, which lies in four blocks."""
 
     def __post_init__(self) -> None:
         if self.habits is not None and self.combinations.Q.shape[1] != FEATURES:
