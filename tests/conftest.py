@@ -1,4 +1,5 @@
 import pytest
+from joblib.externals.loky import reusable_executor
 
 from tests.servers import Mediamtx, Mosquitto
 
@@ -32,3 +33,11 @@ def mosquitto(serve):
 @pytest.fixture
 def mediamtx(serve):
     return serve(Mediamtx)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_workers():
+    """Workers keep the folder and the time zone that they started in, which the next test may change."""
+    yield
+    if reusable_executor._executor:
+        reusable_executor._executor.shutdown(kill_workers=True)

@@ -44,7 +44,7 @@ class HourDetector(RareMovement):
         return super().score(scene)
 
     def _rarity_now(self, scene: Scene) -> Floats:
-        slot = slot_at(scene.wall_s)
+        slot = slot_at(scene.wall_s, self._model.zone_s)
         if slot is None or scene.wall_s is None:
             self._made_s = -math.inf
             return np.zeros_like(self._rarity)

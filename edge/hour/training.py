@@ -1,5 +1,6 @@
 """Counts the visits to each place at each hour."""
 
+import time
 from random import Random
 
 import numpy as np
@@ -43,17 +44,17 @@ new_summary = HourSummary
 
 def fit(summary: Summary) -> HourModel | str:
     seen: HourSummary = summary.parts["hour"]
-    watched = _around(seen.seconds.reshape(2, HOURS, 1, 1))
+    watched = around(seen.seconds.reshape(2, HOURS, 1, 1))
     if np.count_nonzero(watched.sum(axis=0)) <= len(_NEIGHBOURS) + 1:
         return "The hour is left out: it takes dated footage from several times of day."
     counted = spread(seen.visits.astype(np.float64)).reshape(2, HOURS, *seen.visits.shape[1:])
-    own, anytime = _around(counted), spread(summary.parts["presence"].visits)
+    own, anytime = around(counted), spread(summary.parts["presence"].visits)
     visits = _by_day(own, watched, _by_hour(own.sum(axis=0), watched.sum(axis=0), anytime))
     by_slot = usual_visits(visits.reshape(seen.visits.shape), summary)
-    return HourModel(by_slot, usual_visits(anytime, summary), UNCALIBRATED)
+    return HourModel(by_slot, usual_visits(anytime, summary), UNCALIBRATED, -time.timezone)
 
 
-def _around(counts: Doubles) -> Doubles:
+def around(counts: Doubles) -> Doubles:
     """Add the neighbouring hours to `counts` (2, HOURS, rows, columns)."""
     summed: Doubles = convolve1d(counts, _NEIGHBOURS, axis=1, mode="wrap")
     return summed

@@ -1,5 +1,6 @@
 """Keeps a sample of how the whole view looks."""
 
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -13,6 +14,7 @@ from oddwatch.edge.training.summary import Summary
 from oddwatch.edge.view import View
 
 CALIBRATION = "held out"
+_LEAST_ADDED, _MOST_KEPT = 64, 4 * MOST_THUMBNAILS
 
 
 class LookSummary:
@@ -34,3 +36,10 @@ def fit(summary: Summary) -> LookModel | str:
     if not thumbnails:
         return "The look of the scene is left out: it takes a few seconds of footage."
     return LookModel(np.stack(thumbnails), UNCALIBRATED, summary.seconds)
+
+
+def with_thumbnails(model: LookModel, summary: Summary) -> LookModel:
+    """Add looks from more footage, in proportion to its length, and enough for a short clip to count."""
+    share = round(MOST_THUMBNAILS * summary.seconds / model.seconds)
+    added = summary.parts["look"].thumbnails.items()[: max(share, _LEAST_ADDED)]
+    return replace(model, thumbnails=np.stack([*added, *model.thumbnails][:_MOST_KEPT]))

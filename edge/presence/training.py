@@ -66,8 +66,7 @@ def fit(summary: Summary) -> PresenceModel | str:
     if not (samples := seen.lights.items()):
         return "Presence is left out: there is no footage."
     lights = usual_lights(np.array(samples))
-    time_shares = np.bincount(_nearest(lights, np.array(samples)), minlength=len(lights)) / len(samples)
-    by_light = _split(seen, lights, time_shares)
+    by_light, time_shares = visits_by_light(seen, lights)
     anytime = spread(seen.visits)
     own = spread(by_light)
     # A light is taken to differ from the others as far as chance cannot explain its lack of visits.
@@ -122,8 +121,10 @@ def _nearest(lights: Floats, samples: Floats) -> NDArray[np.intp]:
     return indices
 
 
-def _split(seen: PresenceSummary, lights: Floats, time_shares: Doubles) -> Doubles:
-    """Return the visits in each light. Those that the sample lacks are shared out as it suggests."""
+def visits_by_light(seen: PresenceSummary, lights: Floats) -> tuple[Doubles, Doubles]:
+    """Return each light's visits and share of the time. Visits that the sample lacks are shared out."""
+    samples = np.array(seen.lights.items())
+    time_shares = np.bincount(_nearest(lights, samples), minlength=len(lights)) / len(samples)
     sampled = np.zeros((len(lights), seen.visits.size))
     if arrivals := seen.arrivals.items():
         lit = np.array([arrival[: LOOK_SIDE**2] for arrival in arrivals]) * np.float32(_LIGHT_UNIT)
@@ -132,4 +133,4 @@ def _split(seen: PresenceSummary, lights: Floats, time_shares: Doubles) -> Doubl
     known = sampled.sum(axis=0)
     shares = (sampled + time_shares[:, None]) / (known + 1)
     visits: Doubles = sampled + (seen.visits.ravel() - known) * shares
-    return visits.reshape(-1, *seen.visits.shape)
+    return visits.reshape(-1, *seen.visits.shape), time_shares

@@ -15,10 +15,12 @@ from oddwatch.edge.change.training import learn_patterns
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Clip, Floats
 from oddwatch.edge.landmarks import ReferenceView
+from oddwatch.edge.look.training import with_thumbnails
 from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.model import Habits, MotionModel
 from oddwatch.edge.motion.training import MotionSummary, learn_habits
 from oddwatch.edge.pipeline import Pipeline
+from oddwatch.edge.presence.teaching import with_hours, with_visits
 from oddwatch.edge.size.training import with_sizes
 from oddwatch.edge.text import duration
 from oddwatch.edge.tracks.model import TrackModel
@@ -71,15 +73,17 @@ def extend(
         return _Trial(sum(events), max(tops), np.any(hot, axis=0), np.max(sizes, axis=0))
 
     before = trial(base)
-    too_large = before.size * (summary.seconds <= EXAMPLE_S) / _QUIET
+    is_example = summary.seconds <= EXAMPLE_S
+    too_large = before.size * is_example / _QUIET
     bundle = replace(
         base,
         size=base.size and with_sizes(base.size, summary, too_large),
         change=base.change and _with_looks(base.change, summary),
+        look=base.look and with_thumbnails(base.look, summary),
+        presence=base.presence and with_visits(base.presence, summary, is_example),
+        hour=base.hour and with_hours(base.hour, summary, is_example),
         outlook=base.outlook and _widened(base.outlook, fit_reference(summary.pictures, view)),
-        tracks=_with_routes(base.tracks, summary)
-        if base.tracks and summary.seconds <= EXAMPLE_S
-        else base.tracks,
+        tracks=_with_routes(base.tracks, summary) if base.tracks and is_example else base.tracks,
     )
     # The next such scene will differ a little, so what was strange is spread out, and learned with a margin.
     habits, near = base.motion.habits, maximum_filter(before.hot, 5)
@@ -90,7 +94,7 @@ def extend(
         loosened = _loosened(habits, moved.seconds, times * strange, near)
         return replace(bundle, motion=_with_motion(motion, loosened, moved, anywhere))
 
-    if summary.seconds > EXAMPLE_S or before.top_motion < _QUIET:
+    if not is_example or before.top_motion < _QUIET:
         bundle = emphasised(0)
     else:
         enough = next((times for times in _EMPHASES if trial(emphasised(times)).top_motion < _QUIET), None)

@@ -79,8 +79,8 @@ def test_segments_are_one_recording_with_wall_times(oddwatch, street_model, tree
     output = oddwatch("scan", street_model, tree)
     assert output == oddwatch("scan", street_model, tree, "--continuous")
     assert [line["health"] for line in lines(output, "health")] == ["starting", "ok"]
-    (change,) = (end for end in lines(output, "end") if end["kind"] == "change")
-    assert change["start_time"] < -30
+    left, taken = (end for end in lines(output, "end") if end["kind"] == "change")
+    assert left["start_time"] < -30 and taken["reason"].endswith("is gone")
     for line in lines(output, "health", "new", "update", "end"):
         assert line["clip"] == frigate_path(line["wall_time"] - line["time"] + 0.01)
 

@@ -44,13 +44,13 @@ def page(folder):
         yield page
 
 
-def test_the_page_is_self_contained_and_fits_a_phone(page):
+def test_the_page_is_self_contained_and_fits_a_phone(page, folder):
     images = page.evaluate("[...document.images].map(i => i.src.startsWith('data:') && i.naturalWidth > 0)")
     assert len(images) > KEPT_ODDITIES and all(images)
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE
     assert "10%" in page.inner_text(".figures") and page.is_visible("#ignored .heat")
     assert "Learned from" in page.inner_text("#notes")
-    assert page.locator("#thresholds .dot").count() == 3
+    assert page.locator("#thresholds .dot").count() == len(load(folder / "yard.npz").alarms())
 
 
 def test_the_cyclist_is_the_strangest_moment_and_its_name_stays_text(page):

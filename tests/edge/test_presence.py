@@ -161,3 +161,14 @@ def test_maps_of_the_wrong_size_are_refused(week_bundle):
         replace(week_bundle.hour, visits=week_bundle.hour.visits[:, 1:])
     with pytest.raises(ValueError, match="does not fit"):
         type(week_bundle)(View(320, 180, 5), presence=week_bundle.presence)
+
+
+def test_a_device_in_another_zone_keeps_the_hours_that_were_learned(monkeypatch):
+    noon_utc_s, slots = 1_782_907_200, []  # A Wednesday in July.
+    with monkeypatch.context() as patch:
+        for zone in "CET-1CEST", "UTC0", "EST5EDT":
+            patch.setenv("TZ", zone)
+            time.tzset()
+            slots.append(slot_at(noon_utc_s, 3600))
+    time.tzset()
+    assert slots == [14, 13, 13]
