@@ -79,6 +79,6 @@ class Cue:
 
 def _interpolate(x: float, xs: list[float], ys: list[float]) -> float:
     """Follow a rising line of points, and its last piece beyond them. NumPy takes ten times as long."""
-    right = min(max(bisect(xs, x), 1), len(xs) - 1)
+    right = bisect(xs, x, 1, len(xs) - 1)
     slope = (ys[right] - ys[right - 1]) / (xs[right] - xs[right - 1])
     return ys[right] + slope * (x - xs[right])

@@ -12,6 +12,7 @@ from oddwatch.edge.scaler import Scaler
 from oddwatch.edge.settled import SettledPicture
 from oddwatch.edge.tracker import Tracker
 from oddwatch.edge.view import View
+from oddwatch.kernels.chroma import sample_cells
 from oddwatch.kernels.flow import (
     CELL,
     LEVELS,
@@ -145,20 +146,7 @@ class Scene:
             return None
         out = np.empty((2, *self.view.cells), np.float32)
         for plane, means in zip(planes, out, strict=True):
-            # Two by two samples of a cell are enough, since video keeps colour coarse.
-            rows, columns = (
-                np.clip((np.arange(0.5, 2 * cells) * (CELL / 2) + shift) * (size / side), 0, size - 1)
-                for cells, shift, size, side in zip(
-                    self.view.cells,
-                    self.offset[::-1],
-                    plane.shape,
-                    (self.view.height, self.view.width),
-                    strict=True,
-                )
-            )
-            samples = plane[rows.astype(np.intp)].take(columns.astype(np.intp), axis=1)
-            pairs = np.add(samples[::2], samples[1::2], dtype=np.uint16)
-            means[:] = (pairs[:, ::2] + pairs[:, 1::2]) / np.float32(4) - 128
+            sample_cells(plane, self.view.width, self.view.height, *self.offset, means)
         return out
 
     def coarse_change(self) -> float:

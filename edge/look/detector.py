@@ -1,5 +1,7 @@
 """Judges each part of the view against the moments of training in which the whole looked most as now."""
 
+from statistics import fmean
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -64,15 +66,17 @@ class LookDetector(Detector):
         self._lately += (np.maximum(new, 0) - self._lately) * (UPDATE_S / DWELL_S)
 
         # Light alone also makes patches misfit. Only where something has come can they raise an event.
-        staying = np.zeros(scene.view.cells, np.bool_)
-        rows, columns = scene.view.tiles
-        staying[2 : 2 * rows + 2 : 2, 2 : 2 * columns + 2 : 2] = scene.settled.occupied()
-        self._occupied_s[self._any_in_patch(staying)] = now_s = scene.settled.updates * UPDATE_S
+        occupied, now_s = scene.settled.occupied(), scene.settled.updates * UPDATE_S
+        if occupied.any():
+            staying = np.zeros(scene.view.cells, np.bool_)
+            rows, columns = scene.view.tiles
+            staying[2 : 2 * rows + 2 : 2, 2 : 2 * columns + 2 : 2] = occupied
+            self._occupied_s[self._any_in_patch(staying)] = now_s
         most = np.where(now_s - self._occupied_s < KEPT_S, np.inf, RELEASE * SLIGHT)
         # What a quarter of the view misfits by is the light's doing too.
         common = np.sort(self._lately, axis=None)[3 * self._lately.size // 4]
-        np.clip(self._lately - common, 0, most, out=self._heat)
-        self._score = float(np.sort(self._heat, axis=None)[-_WORST:].mean())
+        np.minimum(np.maximum(self._lately - common, 0), most, out=self._heat)
+        self._score = fmean(np.sort(self._heat, axis=None)[-_WORST:].tolist())
 
     def findings(self, least: float) -> list[Finding]:
         (rows, columns), view = self._heat.shape, self._scene.view
