@@ -8,16 +8,24 @@ import pytest
 from tests import data
 
 FLOORS = [
-    ("ped1", "frame_auc", ">=", 0.90),
-    ("ped1", "events_caught", ">=", 17),
+    ("ped1", "frame_auc", ">=", 0.93),
+    ("ped1", "events_caught", ">=", 18),
     ("ped1", "false_events", "<=", 2),
     ("ped1", "time_in_alarm", "<=", 0.15),
     ("ped1", "mask_overlap", ">=", 0.90),
-    ("umn-lawn", "frame_auc", ">=", 0.98),
-    ("umn-plaza", "frame_auc", ">=", 0.97),
-    ("office", "frame_auc", ">=", 0.80),
-    ("office", "events_caught", ">=", 2),
+    ("ped2", "frame_auc", ">=", 0.94),
+    ("umn-lawn", "frame_auc", ">=", 0.99),
+    ("umn-plaza", "frame_auc", ">=", 0.985),
+    ("empty-office", "frame_auc", ">=", 0.98),
+    ("empty-office", "events_caught", ">=", 1),
+    ("left-bag", "frame_auc", ">=", 0.99),
+    ("left-bag", "events_caught", ">=", 1),
+    ("waving-tree", "frame_auc", ">=", 0.87),
+    ("waving-tree", "events_caught", ">=", 1),
+    ("office", "frame_auc", ">=", 0.86),
+    ("office", "events_caught", ">=", 4),
     ("office", "time_in_alarm", "<=", 0.15),
+    ("office", "fewest_events_at_night", ">=", 1),
 ]
 """Each lies a little under its measured figure, since rounding differs between processors."""
 
@@ -30,9 +38,12 @@ def figures(tmp_path_factory):
     def measure(name):
         model = tmp_path_factory.mktemp(name) / "model.npz"
         data.oddwatch("train", data.training_footage(name, model.parent), "-o", model)
-        return data.evaluate(model, name) | (
-            {"mask_overlap": data.mask_overlap(model)} if name == "ped1" else {}
-        )
+        found = data.evaluate(model, name)
+        if name == "ped1":
+            found["mask_overlap"] = data.mask_overlap(model)
+        if name == "office":
+            found["fewest_events_at_night"] = min(data.events_at_night(model))
+        return found
 
     return measure
 
