@@ -20,11 +20,11 @@ from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.model import Habits, MotionModel
 from oddwatch.edge.motion.training import MotionSummary, learn_habits
 from oddwatch.edge.pipeline import Pipeline
-from oddwatch.edge.presence.teaching import with_hours, with_visits
 from oddwatch.edge.size.training import with_sizes
 from oddwatch.edge.text import duration
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.tracks.paths import Tracks, describe
+from oddwatch.edge.training.added_visits import with_hours, with_visits
 from oddwatch.edge.training.combinations import fit_combinations
 from oddwatch.edge.training.fitting import Trained
 from oddwatch.edge.training.folds import FOLDS
