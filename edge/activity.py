@@ -61,6 +61,9 @@ class Activity:
 
     def step(self, scene: Scene, time_s: float, before: Bytes, watched: Bytes) -> None:
         """Take in the scene's latest picture, if a step is due. `before` is the pyramid of the one before."""
+        # Across a stretch of damaged video, one change would pass for movement that lasted throughout.
+        if time_s - scene.interval_s - self.time_s > 2 * STEP_S:
+            self.forget()
         self._shaken |= scene.shaken
         if time_s - self.time_s < STEP_S:
             return

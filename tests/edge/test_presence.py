@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from oddwatch.device.demo.street import ROAD_Y, Actor, Street, Stroke, cyclist, eastward, walker
+from oddwatch.edge import Pipeline
 from oddwatch.edge.hour import training as hours
 from oddwatch.edge.hour.model import HOURS, slot_at
 from oddwatch.edge.presence import training as places
@@ -172,3 +173,11 @@ def test_a_device_in_another_zone_keeps_the_hours_that_were_learned(monkeypatch)
             slots.append(slot_at(noon_utc_s, 3600))
     time.tzset()
     assert slots == [14, 13, 13]
+
+
+def test_damaged_video_is_no_evidence_that_movement_lasted(street_bundle):
+    pipeline, lengths_s = Pipeline(street_bundle), []
+    for frame in usual(16).frames():
+        pipeline.step(*frame._replace(damaged=6 < frame.time_s < 10))
+        lengths_s.append(pipeline.scene.use_activity().interval_s)
+    assert 0.39 < max(lengths_s) < 0.6

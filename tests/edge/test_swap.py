@@ -53,7 +53,7 @@ def test_a_moving_thing_stays_one_incident(street_bundle, retrained):
 
 def test_an_incident_that_cannot_go_on_ends_as_interrupted(street_bundle):
     smaller = train([usual(40, size=(160, 90))]).bundle
-    for other in replace(street_bundle, motion=None), smaller:
+    for other in replace(street_bundle, motion=None, size=None), smaller:
         first_end = next(e for e in swapping(street_bundle, other, staged_clip(), 8) if e.type == "end")
         assert (first_end.time, first_end.interrupted) == (7.9, True)
 
