@@ -128,12 +128,14 @@ def _tracks(g: _Graph, model: TrackModel) -> None:
 
 
 def _isomap(g: _Graph, model: Isomap, rows: str) -> str:
+    # TopK of no rows kills the process in older versions of ONNX Runtime, so one row is lent.
+    rows = g("Concat", rows, g("Slice", "tracks/isomap/landmarks", [0], [1], [0]), axis=0)
     gaps = g("Sqrt", _squared_distances(g, rows, "tracks/isomap/landmarks"))
     hops = g("TopK", gaps, [model.neighbours], axis=1, largest=0)
     onward = g("Gather", "tracks/isomap/geodesics", f"{hops}_indices")
     ways = g("ReduceMin", g("Add", onward, g("Unsqueeze", hops, [2])), axes=[1], keepdims=0)
     places = g("Add", g("MatMul", g("Mul", ways, ways), "tracks/isomap/projection"), "tracks/isomap/origin")
-    return g("Concat", places, g("ReduceMax", hops, axes=[1]), axis=1)
+    return g("Slice", g("Concat", places, g("ReduceMax", hops, axes=[1]), axis=1), [0], [-1], [0])
 
 
 def _elm(g: _Graph, model: ELM, rows: str) -> tuple[str, str]:
