@@ -29,7 +29,7 @@ SIZE, FPS, SECONDS = (640, 360), 10, 12
 """The stream that is timed, which is a camera's usual substream."""
 CPU_SHARE = 0.5
 """The rest is left for busier scenes, the network and other programs."""
-PROCESS_MB = 220
+PROCESS_MB = 240
 """The most that `oddwatch run` takes with one camera."""
 CAMERA_MB = 15
 """What each further camera may add."""
