@@ -98,3 +98,17 @@ def test_a_lone_worker_is_used_and_its_death_ends_the_work():
         assert os.getpid() not in list(spread(lambda _: os.getpid(), range(2)))
         with pytest.raises(InputError, match="lost its scheduler or workers"):
             list(spread(os._exit, [1]))
+
+
+def test_limiting_threads_does_not_deadlock_with_an_import_in_another_job():
+    """A worker's threads fit several folds at once, and the first to need scikit-learn imports it."""
+    jobs = """
+import threading, numpy
+from threadpoolctl import threadpool_limits
+importing = threading.Thread(target=__import__, args=["sklearn.cluster"])
+importing.start()
+while importing.is_alive():
+    with threadpool_limits(1, "blas"):
+        importing.join(0.001)
+"""
+    assert subprocess.run([sys.executable, "-c", jobs], timeout=60).returncode == 0
