@@ -9,7 +9,7 @@ from oddwatch.edge.view import View
 from oddwatch.kernels import actors, gestures
 from oddwatch.kernels.actors import BOTTOM, CELLS, LEFT, MOST_PATCHES, Box, Record
 from oddwatch.kernels.flow import Flow
-from oddwatch.kernels.tracking import BLOB_COLUMNS, find_blobs
+from oddwatch.kernels.tracking import join_cells
 from oddwatch.kernels.trails import Cells
 
 WINDOW_S = 3.0
@@ -36,8 +36,10 @@ class MotionHistory:
         self.described_s = 0.0
         """For how long the actor last described was seen moving."""
         self._grid = np.full((rows + 1, columns + 2), -1, np.int32)
-        self._parents = np.zeros(rows * columns, np.int32)
-        self._blobs = np.zeros((rows * columns, BLOB_COLUMNS))
+        self._firsts, self._scratch = (
+            np.zeros(rows * columns, np.int32),
+            np.zeros((2, rows * columns), np.int32),
+        )
         # Limbs that move apart belong together, so every cell is said to go one way.
         self._alike = np.ones((rows * columns, 4), np.float32)
         self._chosen = np.zeros((frames, MOST_PATCHES), np.bool_)
@@ -52,8 +54,21 @@ class MotionHistory:
             return
         record, slot = self.record, self._written % len(self._chosen)
         record.times_s[slot], record.intervals_s[slot] = time_s, interval_s
-        find_blobs(flow.cells, self._alike, count, self._grid, self._parents, self._blobs)
-        actors.note(picture, *self._size, flow, trails, count, self._parents, slot, record)
+        join_cells(flow.cells, self._alike, count, 0.0, self._grid, self._firsts)
+        patches, points = record.patches[slot], record.points[slot]
+        record.counts[slot] = actors.note(
+            picture,
+            *self._size,
+            flow.cells,
+            flow.shift,
+            trails,
+            count,
+            interval_s,
+            self._firsts,
+            self._scratch,
+            patches,
+            points,
+        )
         self._written += 1
 
     def forget(self) -> None:

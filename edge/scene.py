@@ -8,6 +8,7 @@ from oddwatch.edge.activity import Activity
 from oddwatch.edge.areas import Flags
 from oddwatch.edge.frames import Bytes, Colour, Floats
 from oddwatch.edge.history import MotionHistory
+from oddwatch.edge.pieces import Pieces
 from oddwatch.edge.scaler import Scaler
 from oddwatch.edge.settled import SettledPicture
 from oddwatch.edge.tracker import Tracker
@@ -27,6 +28,7 @@ from oddwatch.kernels.steadying import camera_shift, displace, sift
 from oddwatch.kernels.trails import follow
 
 _ROW_BYTES = 64
+_LAST_STAMP = int(np.iinfo(np.int16).max)
 REPEAT_S = 0.55
 """How long a picture that was full of motion may be repeated before things are taken to have stopped."""
 SPARSE_S = 0.26
@@ -80,6 +82,7 @@ class Scene:
         self._tracker: Tracker | None = None
         self._history: MotionHistory | None = None
         self._activity: Activity | None = None
+        self._pieces, self._pieces_are_fresh = Pieces(view.cells), False
         self.set_view(view, np.ones(view.cells, np.bool_))
 
     def set_view(self, view: View, watched: Flags) -> None:
@@ -104,6 +107,13 @@ class Scene:
         """Return the scene's places of lasting movement, which are likewise followed from now on."""
         self._activity = self._activity or Activity(self)
         return self._activity
+
+    def pieces(self) -> Pieces:
+        """Return the pieces of the latest motion. They are found once, and only if asked for."""
+        if not self._pieces_are_fresh:
+            self._pieces.find(self.flow.cells, self.trails, self.moving, self.watched)
+            self._pieces_are_fresh = True
+        return self._pieces
 
     def follow(self) -> None:
         """Add the latest motion to the tracks and the history. It must be of a healthy picture."""
@@ -145,8 +155,8 @@ class Scene:
         if planes is None:
             return None
         out = np.empty((2, *self.view.cells), np.float32)
-        for plane, means in zip(planes, out, strict=True):
-            sample_cells(plane, self.view.width, self.view.height, *self.offset, means)
+        for index, plane in enumerate(planes):
+            sample_cells(plane, self.view.width, self.view.height, *self.offset, out[index])
         return out
 
     def coarse_change(self) -> float:
@@ -174,7 +184,7 @@ class Scene:
 
     def drop_trails(self) -> None:
         """Forget how things were moving."""
-        self.moving = 0
+        self.moving, self._pieces_are_fresh = 0, False
         self._memory[:] = self.flow.steps[:] = 0
 
     def observe(self, luma: Bytes, time_s: float, limited_range: bool) -> bool:
@@ -208,10 +218,12 @@ class Scene:
         if self.changed > _SHAKE_SHARE:
             before, gate = self._steadied(before, changed, gate)
         self._stamp += 1
-        if self._stamp > np.iinfo(np.int16).max:
+        if self._stamp > _LAST_STAMP:
             self._stamp, self.flow.steps[:] = 2, 0
         reach = max(REACH, round(_REACH_PER_S * self.interval_s)) if self.sparse else REACH
-        self.moving = find_flow(picture, before, width, height, gate, self._stamp, self.flow, reach)
+        self.moving, self._pieces_are_fresh = 0, False
+        if changed:
+            self.moving = find_flow(picture, before, width, height, gate, self._stamp, self.flow, reach)
         self._busy = self.moving if self.moving >= 6 else 0
         follow(self.flow.cells, self.flow.shift, self.moving, self.interval_s, self._memory, self.trails)
         return True

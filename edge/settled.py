@@ -11,6 +11,7 @@ from oddwatch.edge.frames import Bytes, Floats
 from oddwatch.edge.view import View
 from oddwatch.kernels.appearance import (
     AREA,
+    LIGHT_STEP,
     LOG,
     MEDIAN_OF,
     NOTICED,
@@ -18,6 +19,7 @@ from oddwatch.kernels.appearance import (
     Tiles,
     compare_colours,
     compare_tiles,
+    count_relit,
     describe_tiles,
     settle,
 )
@@ -60,7 +62,8 @@ class SettledPicture:
         rows, columns = view.cells
         self._latest_chroma = np.zeros((MEDIAN_OF, 2, rows, -(-columns // RUN) * RUN), np.uint8)
         self._median_chroma = self._latest_chroma[0].copy()
-        self._wait, self._upset, self._relit, self._coarse = MEDIAN_OF, 0, 0, LOG[:1]
+        self._wait, self._upset, self._relit = MEDIAN_OF, 0, 0
+        self._coarse = np.full((-(-self._height // LIGHT_STEP), -(-self._width // LIGHT_STEP)), LOG[0])
         self._drift = 0.0
 
     @property
@@ -106,9 +109,8 @@ class SettledPicture:
         chroma: Floats | None = None,
     ) -> None:
         """Take in a scene's `half` picture, which lies `sway` working pixels from where it should."""
-        slot, chroma_slot = (
-            latest[self.updates % MEDIAN_OF] for latest in (self._latest, self._latest_chroma)
-        )
+        turn, tiles = self.updates % MEDIAN_OF, self.tiles
+        slot, chroma_slot = self._latest[turn], self._latest_chroma[turn]
         self.chroma = chroma
         chroma_slot[..., : self._width // 2] = 128 if chroma is None else chroma + 128
         self.updates, self.updated_s = self.updates + 1, time_s
@@ -119,18 +121,16 @@ class SettledPicture:
         self._wait -= 1
         if self._wait <= 0:
             settle(self._latest, self._median)
-            describe_tiles(self._median, self._logs, self.tiles.looks, self.tiles.brightness)
+            describe_tiles(self._median, self._logs, tiles.looks, tiles.brightness)
             settle(self._latest_chroma, self._median_chroma)
-            compare_colours(self._median_chroma, self.tiles)
+            compare_colours(self._median_chroma, tiles.usual_colours, tiles.colours, tiles.recoloured)
             self._compare(interval_s)
 
     def _follow_light(self, picture: Bytes) -> None:
-        coarse = LOG.take(picture[:-1:4, : self._width : 4])
-        relit = np.count_nonzero(abs(coarse - self._coarse) > 0.08) / coarse.size
+        relit = count_relit(picture, self._coarse) / self._coarse.size
         self._drift += (min(relit, 0.35) - self._drift) / 3
         if relit > 0.7:
             self._relit = self.updates
-        self._coarse = coarse
 
     def _compare(self, interval_s: float) -> None:
         tiles, trained = self.tiles, self._patterns.size > 0

@@ -70,9 +70,8 @@ class Tracker:
 
     def slots(self) -> list[int]:
         """Return the slots of the tracks that are under way and follow a single thing."""
-        points, ended, mixed = self.tracks[:, POINTS : MIXED + 1].T
-        slots: list[int] = np.flatnonzero(points > MOST_POINTS * (ended + mixed)).tolist()
-        return slots
+        states = enumerate(self.tracks[:, POINTS : MIXED + 1].tolist())
+        return [slot for slot, (points, ended, mixed) in states if points and not (ended or mixed)]
 
     def path(self, slot: int) -> Doubles:
         """Return a view of a track's points: time, x and y."""
@@ -91,4 +90,4 @@ class Tracker:
 
 def is_reliable(path: Doubles, least_s: float = WINDOW_S) -> bool:
     """Whether a path is long enough to be no fragment, and goes somewhere, unlike a swaying branch."""
-    return bool(path[-1, 0] - path[0, 0] >= least_s and np.ptp(path[:, 1:], axis=0).max() >= 16)
+    return bool(path.item(-1, 0) - path.item(0, 0) >= least_s and np.ptp(path[:, 1:], axis=0).max() >= 16)

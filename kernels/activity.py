@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.kernels.flow import CELL, WINDOW, covariance, level_top, unexplained, window_at, window_origin
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import Bytes
 from oddwatch.kernels.simd import convert, maximum, minimum, patch, total
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats
@@ -68,7 +68,7 @@ def _outside(past: Bytes, latest: int, at: int) -> int:
 @inline
 def _alike(window: Any, earlier: Any, allowed: float) -> bool:
     """Return whether two windows show the same, in whatever light."""
-    relit = np.float32(total(window - earlier)) ** 2 / WINDOW**2
+    relit = np.float32(total(window) - total(earlier)) ** 2 / WINDOW**2
     return bool(unexplained(window, earlier)[0] <= allowed + _LIGHT * relit)
 
 
@@ -89,7 +89,7 @@ def _judge(past: Bytes, latest: int, x: int, y: int, width: int, noise: float) -
     return NEW
 
 
-@kernel
+@lean_kernel
 def find_new_looks(
     past: Bytes, latest: int, width: int, height: int, change: NDArray[np.uint16], gate: int, looks: Bytes
 ) -> int:
@@ -121,7 +121,7 @@ def _mostly_sways(looks: Bytes, row: int, column: int) -> bool:
     return balance > 0
 
 
-@kernel
+@lean_kernel
 def count_moving(
     looks: Bytes, cells: Cells, trails: Floats, count: int, shaken: bool, interval_s: float, places: Places
 ) -> None:
@@ -158,7 +158,7 @@ def _highest(values: Floats, row: int, column: int, reach: int) -> float:
     return float(highest)
 
 
-@kernel
+@lean_kernel
 def age_movement(
     places: Places, time_s: float, interval_s: float, earlier: Floats, visits: NDArray[np.uint16]
 ) -> tuple[int, int]:
@@ -189,7 +189,7 @@ def age_movement(
     return lasting, listed
 
 
-@kernel
+@lean_kernel
 def warm_places(places: Places, rarity: Floats, interval_s: float, earlier: Floats, heat: Floats) -> float:
     """Advance `heat`, which travels with what moves, and return its top. `earlier` is scratch.
 
@@ -217,7 +217,7 @@ def warm_places(places: Places, rarity: Floats, interval_s: float, earlier: Floa
     return top
 
 
-@kernel
+@lean_kernel
 def describe_light(pyramid: Bytes, width: int, height: int, light: Floats) -> None:
     """Write the logarithm of each part's brightness to `light` (LOOK_SIDE ** 2,). Near black, little."""
     top, rows, columns = level_top(2, height), height // CELL // LOOK_SIDE, width // CELL // LOOK_SIDE

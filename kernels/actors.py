@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.kernels.flow import CELL, Flow, covariance, window_at, window_origin
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.flow import CELL, covariance, window_at, window_origin
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import Bytes
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, Cells, Floats
 
@@ -64,24 +64,29 @@ def _count_from(sizes: Cells, least: int) -> int:
     return count
 
 
-@kernel
+@lean_kernel
 def note(
     picture: Bytes,
     width: int,
     height: int,
-    flow: Flow,
+    cells: Cells,
+    shift: Floats,
     trails: Floats,
     count: int,
-    parents: Cells,
-    slot: int,
-    record: Record,
-) -> None:
-    """Write a frame whose times are set. `parents` is as `find_blobs` leaves it, and is used up."""
-    patches, points, rate_hz = record.patches[slot], record.points[slot], 1 / record.intervals_s[slot]
-    sizes, owners = np.zeros(count, np.int32), np.full(count, -1, np.int32)
+    interval_s: float,
+    firsts: Cells,
+    scratch: Cells,
+    patches: Floats,
+    points: Floats,
+) -> int:
+    """Write the `patches` and `points` of one frame of a record, and return how many patches there are.
+
+    `firsts` is as `join_cells` leaves it, and `scratch` has two rows as long.
+    """
+    sizes, owners, rate_hz = scratch[0, :count], scratch[1, :count], 1 / interval_s
+    sizes[:], owners[:] = 0, -1
     for i in range(count):
-        parents[i] = parents[parents[i]]
-        sizes[parents[i]] += 1
+        sizes[firsts[i]] += 1
     least = LEAST_CELLS
     while _count_from(sizes, least) > MOST_PATCHES:
         least *= 2
@@ -95,12 +100,12 @@ def note(
             patch[POINTS] = min(int(np.ceil(sizes[i] * share)), PATCH_POINTS)
             found, first = found + 1, first + int(patch[POINTS])
     for i in range(count):
-        owner, size = owners[parents[i]], sizes[parents[i]]
+        owner, size = owners[firsts[i]], sizes[firsts[i]]
         if owner < 0:
             continue
-        patch, row, column = patches[owner], flow.cells[i, 0], flow.cells[i, 1]
+        patch, row, column = patches[owner], cells[i, 0], cells[i, 1]
         x, y = (column + 0.5) * CELL, (row + 0.5) * CELL
-        values = (x, y, flow.shift[i, 0] * rate_hz, flow.shift[i, 1] * rate_hz)
+        values = (x, y, shift[i, 0] * rate_hz, shift[i, 1] * rate_hz)
         for k in range(4):
             patch[k] += values[k] / size
         patch[LEFT], patch[TOP] = min(patch[LEFT], x - CELL / 2), min(patch[TOP], y - CELL / 2)
@@ -112,7 +117,7 @@ def note(
             point[X], point[Y], point[VX], point[VY] = values
             point[TRAIL_X], point[TRAIL_Y] = trails[i, SPEED_X], trails[i, SPEED_Y]
             point[EDGE_COS], point[EDGE_SIN] = _edge(picture, row, column, width, height)
-    record.counts[slot] = found
+    return found
 
 
 @inline
@@ -155,7 +160,7 @@ def _main_patch(patches: Floats, region: Box, core: Box, vx: float, reach: float
     return main
 
 
-@kernel
+@lean_kernel
 def find_actor(record: Record, slots: Cells, box: Box, chosen: NDArray[np.bool_]) -> None:
     """Mark in `chosen` (frames, MOST_PATCHES) the actor who is in `box` in the first of `slots`.
 

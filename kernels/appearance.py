@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import RUN, Bytes
 from oddwatch.kernels.simd import convert, load, maximum, minimum, patch, store, total
 from oddwatch.kernels.trails import Floats
@@ -29,6 +29,8 @@ STAYS, STAYS_S, STAYING_S, VISIT_COLUMNS = range(4)
 """A tile's visits: the stays that ended, their seconds, and all seconds of staying."""
 ABSORB_S = 300.0
 """What has stayed this long is part of the scene."""
+LIGHT_STEP, _RELIT = 4, np.float32(0.08)
+"""Light is followed at every so many pixels, and has changed at one whose logarithm has by more."""
 LOG = np.log(np.arange(256, dtype=np.float32) + 16)
 _RAMPS = (np.indices((TILE, TILE), np.float32) - (TILE - 1) / 2).reshape(2, AREA)
 _RAMPS /= np.linalg.norm(_RAMPS, axis=1, keepdims=True)
@@ -75,7 +77,7 @@ class Tiles(NamedTuple):
         return cls(*(np.zeros((*grid, *depths.get(name, ())), np.float32) for name in cls._fields))
 
 
-@kernel
+@lean_kernel
 def settle(latest: Bytes, out: Bytes) -> None:
     """Write the median of `latest` (5, rows, pitch) to `out`."""
     size = out.size
@@ -88,12 +90,23 @@ def settle(latest: Bytes, out: Bytes) -> None:
         store(out, at, maximum(minimum(one, other), minimum(maximum(one, other), last)))
 
 
+@lean_kernel
+def count_relit(picture: Bytes, logs: Floats) -> int:
+    """Replace `logs` with those of every `LIGHT_STEP`th pixel each way, and return how many changed much."""
+    count = 0
+    for row, column in np.ndindex(logs.shape):
+        log = LOG[picture[LIGHT_STEP * row, LIGHT_STEP * column]]
+        count += abs(log - logs[row, column]) > _RELIT
+        logs[row, column] = log
+    return count
+
+
 @inline
 def unit(vector: Any) -> Any:
     return vector * (np.float32(1) / np.sqrt(total(vector * vector)))
 
 
-@kernel
+@lean_kernel
 def describe_tiles(picture: Bytes, logs: Floats, looks: Floats, brightness: Floats) -> None:
     """Describe each tile by its texture alone, without the level and slope that lighting gives it.
 
@@ -114,7 +127,7 @@ def describe_tiles(picture: Bytes, logs: Floats, looks: Floats, brightness: Floa
             store(looks, (row * columns + column) * AREA, unit(tile + FAINT))
 
 
-@kernel
+@lean_kernel
 def compare_tiles(patterns: NDArray[np.int8], telling: Floats, tiles: Tiles) -> tuple[float, float]:
     """Fill in difference, error and gain. Return the mean error and the share of wrong tiles, by `telling`.
 
@@ -142,20 +155,20 @@ def compare_tiles(patterns: NDArray[np.int8], telling: Floats, tiles: Tiles) -> 
     return summed / seen, upset / seen
 
 
-@kernel
-def compare_colours(chroma: Bytes, tiles: Tiles) -> None:
-    """Fill in colours and recoloured from `chroma` (2, cell rows, pitch).
+@lean_kernel
+def compare_colours(chroma: Bytes, usual_colours: Floats, colours: Floats, recoloured: Floats) -> None:
+    """Fill in the `colours` and `recoloured` of `Tiles` from `chroma` (2, cell rows, pitch).
 
     Light makes the colours that are there stronger or weaker, and tints a tile evenly. Neither is new colour.
     """
-    rows, columns = tiles.recoloured.shape
+    rows, columns = recoloured.shape
     _, height, pitch = chroma.shape
     for row, column in np.ndindex(rows, columns):
         at = (row * columns + column) * COLOURS
         for plane in range(2):
             cells = patch(chroma, (plane * height + 2 * row) * pitch + 2 * column, pitch, TILE_STEP)
             values = convert(cells, np.float32)
-            store(tiles.colours, at + plane * (COLOURS // 2), values - total(values) / (COLOURS // 2))
-        now, usual = load(tiles.colours, at, COLOURS), load(tiles.usual_colours, at, COLOURS)
+            store(colours, at + plane * (COLOURS // 2), values - total(values) / (COLOURS // 2))
+        now, usual = load(colours, at, COLOURS), load(usual_colours, at, COLOURS)
         energy, explained = total(now * now), max(total(now * usual), 0) ** 2 / (total(usual * usual) + 1)
-        tiles.recoloured[row, column] = (energy - explained) / (energy + COLOURS * FAINT_COLOUR**2)
+        recoloured[row, column] = (energy - explained) / (energy + COLOURS * FAINT_COLOUR**2)

@@ -14,7 +14,7 @@ from oddwatch.kernels.appearance import (
     Tiles,
     unit,
 )
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.simd import load, store, total
 from oddwatch.kernels.trails import Floats
 
@@ -28,10 +28,28 @@ _RELIT_SHARE = 0.08
 """Light counts as changed by as much as it has on this share of the view."""
 OTHER = 0.5
 """Looks that differ by more than this are of different things."""
+USUAL_S, LONG_S, WEIGHT, WATCHED, USUAL_PLANES = range(5)
+"""What a stay at a tile is measured against: after how long it counts in full, how long a stillness is
+long there, what the tile counts for until then, and 0 if it is ignored."""
 
 
 @inline
-def _is_light(tiles: Tiles, row: int, column: int, relit: float) -> bool:
+def _is_widely_relit(tiles: Tiles, least_gain: float) -> bool:
+    """Whether so much of the view has changed in brightness by more than this that the light has.
+
+    A plain thing on plain ground also keeps the texture and changes the brightness, but of few tiles.
+    """
+    (rows, columns), relit = tiles.gain.shape, 0
+    for row in range(rows):
+        for column in range(columns):
+            relit += (abs(tiles.gain[row, column]) > least_gain) & (
+                tiles.difference[row, column] < 2 * NOTICED
+            )
+    return bool(relit >= rows * columns - int((1 - _RELIT_SHARE) * (rows * columns)))
+
+
+@inline
+def _is_light(tiles: Tiles, row: int, column: int) -> bool:
     """Whether the light on the tiles around has changed by enough to explain this one's new texture.
 
     Shadows that come or go alter a texture by at most half as much as the light changes.
@@ -46,7 +64,8 @@ def _is_light(tiles: Tiles, row: int, column: int, relit: float) -> bool:
     now, before = load(tiles.looks, at, AREA), load(tiles.background, at, AREA)
     # Scaled so that their constants are `FAINT` again, looks are in log brightness.
     step = (now * (1 / total(now)) - before * (1 / total(before))) * (FAINT * AREA)
-    return bool(np.sqrt(total(step * step) / AREA) < min(nearby, relit) * 0.5)
+    least_gain = 2 * np.sqrt(total(step * step) / AREA)
+    return bool(least_gain < nearby and _is_widely_relit(tiles, least_gain))
 
 
 @inline
@@ -89,18 +108,18 @@ def _follow(tiles: Tiles, tile: tuple[int, int], at: int, share: float, colour_s
     store(tiles.usual_colours, at, usual + (load(tiles.colours, at, COLOURS) - usual) * colour_share)
 
 
-@kernel
+@lean_kernel
 def dwell(tiles: Tiles, interval_s: float, strange: Floats, visits: Floats) -> None:
     """Advance each tile's memory, add to its `visits`, and write to `strange` by how much it looks wrong.
 
     That is negative where the tile looks as in training again, because a thing has gone from it.
     """
-    difference, gain, stay_s, steady_s = tiles.difference, tiles.gain, tiles.stay_s, tiles.steady_s
-    # A plain thing on plain ground also keeps the texture and changes the brightness, but of few tiles.
-    gains = np.sort((np.abs(gain) * (difference < 2 * NOTICED)).reshape(-1))
-    relit = gains[int((1 - _RELIT_SHARE) * len(gains))]
+    difference, stay_s, steady_s = tiles.difference, tiles.stay_s, tiles.steady_s
+    recoloured = 0
+    for row, column in np.ndindex(strange.shape):
+        recoloured += int(tiles.recoloured[row, column] > NOTICED)
     # New colour on much of the view is a lamp, or the end of a night in infrared.
-    trust_colour = (tiles.recoloured > NOTICED).sum() < _RELIT_SHARE * strange.size
+    trust_colour = recoloured < _RELIT_SHARE * strange.size
     for row, column in np.ndindex(strange.shape):
         tile, at = (row, column), (row * strange.shape[1] + column) * AREA
         excess, was_thing = tiles.error[tile] - tiles.usual_error[tile], tiles.still_s[tile] >= KEPT_S
@@ -127,7 +146,7 @@ def dwell(tiles: Tiles, interval_s: float, strange: Floats, visits: Floats) -> N
                 follow = min(interval_s / FOLLOW_S, 1.0)
                 steady_s[tile] = steady_s[tile] + interval_s if difference[tile] < OTHER else 0
             stay_s[tile] = 0
-        elif stay_s[tile] < LIGHT_S and unseen < NOTICED and _is_light(tiles, row, column, relit):
+        elif stay_s[tile] < LIGHT_S and unseen < NOTICED and _is_light(tiles, row, column):
             stay_s[tile], steady_s[tile], follow = 0, 0, 1.0
         elif stay_s[tile] > ABSORB_S:
             visits[row, column, STAYING_S] += stay_s[tile]
@@ -138,3 +157,33 @@ def dwell(tiles: Tiles, interval_s: float, strange: Floats, visits: Floats) -> N
         strange[tile] = (excess + NOTICED if gone else excess + unseen - NOTICED) if stay_s[tile] else 0
         if follow:
             _follow(tiles, tile, at, follow, follow if trust_colour else 1.0)
+
+
+@lean_kernel
+def weigh_stays(
+    strange: Floats, stay_s: Floats, still_s: Floats, usual: Floats, rarity: Floats, heat: Floats
+) -> tuple[bool, bool]:
+    """Fill `heat` (2, rows, columns) for what has come and what has gone. Return whether each has any.
+
+    `usual` is (USUAL_PLANES, rows, columns). `rarity` is a factor for each whole second of stillness.
+    """
+    came = gone = False
+    for row, column in np.ndindex(strange.shape):
+        tile, signed = (row, column), 0.0
+        if strange[tile] and usual[WATCHED, row, column]:
+            # That a place is busy excuses nothing that keeps still for far longer than anything stays there.
+            weight = min(max(still_s[tile] / usual[LONG_S, row, column] - 1, usual[WEIGHT, row, column]), 1)
+            lasted = min(stay_s[tile] / usual[USUAL_S, row, column], 1)
+            signed = strange[tile] * weight * rarity[min(int(still_s[tile]), len(rarity) - 1)] * lasted
+        heat[0, row, column], heat[1, row, column] = max(signed, 0), max(-signed, 0)
+        came, gone = came or signed > 0, gone or signed < 0
+    return came, gone
+
+
+@lean_kernel
+def count_stillness(strange: Floats, still_s: Floats, steady_s: Floats, counts: Floats) -> None:
+    """Add each tile in which something stays to `counts`, by the whole seconds that it has kept still."""
+    for tile in np.ndindex(strange.shape):
+        # A look that has outlasted its background may be the ground, where someone stood at first.
+        if strange[tile] > 0 and still_s[tile] <= steady_s[tile] and still_s[tile] < len(counts):
+            counts[int(still_s[tile])] += 1

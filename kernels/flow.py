@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import RUN, Bytes, halve
-from oddwatch.kernels.simd import convert, every, load, maximum, minimum, patch, store, total
+from oddwatch.kernels.simd import convert, load, maximum, minimum, pair_sums, patch, store, total
 
 CELL = 4
 LEVELS = 3
@@ -21,6 +21,7 @@ WINDOW = 8
 REACH = 2
 """How many pixels of the coarsest level, each a cell wide, are searched each way."""
 _AREA = WINDOW * WINDOW
+_BYTES = 2 * RUN
 _UNMATCHED = 1 << 20
 _PULL = 6
 """What a pixel of displacement adds to a match's cost, so that flow does not slide along an edge."""
@@ -51,7 +52,7 @@ def level_top(level: int, height: int) -> int:
     return 0 if level == 0 else height if level == 1 else height + height // 2
 
 
-@kernel
+@lean_kernel
 def build_pyramid(pyramid: Bytes, width: int, height: int) -> None:
     """Fill the coarser levels from the picture at the top."""
     pitch = pyramid.shape[1]
@@ -65,18 +66,18 @@ def _distance(a: Any, b: Any) -> Any:
     return maximum(a, b) - minimum(a, b)
 
 
-@kernel
+@lean_kernel
 def measure_change(now: Bytes, before: Bytes, change: NDArray[np.uint16]) -> None:
     """Sum the absolute difference of two pictures over each cell."""
     pitch = now.shape[1]
     for row in range(change.shape[0]):
-        for x in range(0, pitch, RUN):
+        for x in range(0, pitch, _BYTES):
             at = row * CELL * pitch + x
-            summed = convert(_distance(load(now, at, RUN), load(before, at, RUN)), np.uint16)
-            for y in range(pitch, CELL * pitch, pitch):
-                summed += convert(_distance(load(now, at + y, RUN), load(before, at + y, RUN)), np.uint16)
-            pairs = every(summed, 0, 2) + every(summed, 1, 2)
-            store(change, (row * pitch + x) // CELL, every(pairs, 0, 2) + every(pairs, 1, 2))
+            summed = pair_sums(_distance(load(now, at, _BYTES), load(before, at, _BYTES)))
+            for _ in range(1, CELL):
+                at += pitch
+                summed += pair_sums(_distance(load(now, at, _BYTES), load(before, at, _BYTES)))
+            store(change, (row * pitch + x) // CELL, convert(pair_sums(summed), np.uint16))
 
 
 @inline
@@ -197,7 +198,7 @@ def refine(now: Bytes, at: int, earlier: Any) -> tuple[np.float32, np.float32, n
     return min(max(u + u, -one), one), min(max(v + v, -one), one), error - u * bx - v * by
 
 
-@kernel
+@lean_kernel
 def find_flow(
     now: Bytes,
     before: Bytes,

@@ -23,7 +23,7 @@ from oddwatch.kernels.actors import (
     X,
     Y,
 )
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.simd import load, maximum, splat, store
 from oddwatch.kernels.trails import Cells, Floats
 
@@ -54,7 +54,7 @@ class _Stance(NamedTuple):
     side: np.float32
 
 
-@kernel
+@lean_kernel
 def gather(record: Record, slots: Cells, chosen: NDArray[np.bool_], samples: Floats) -> int:
     """Copy the chosen patches' points to `samples`, evenly thinned to fit, and return how many."""
     total = 0
@@ -119,7 +119,7 @@ def _share(out: Floats, at: int, stride: int, upper: np.float32, votes: Any) -> 
     store(out, at + stride, load(out, at + stride, ANGLES) + votes * upper)
 
 
-@kernel
+@lean_kernel
 def describe(samples: Floats, compass: Floats, out: Floats) -> None:
     """Fill `out` (LENGTH,) from at least one sample. `compass` is COMPASS."""
     actor, line = _stance(samples), COLUMNS * ANGLES

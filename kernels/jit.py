@@ -16,7 +16,16 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: serial, without the GIL, cached on disk."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    return _compile(function, allocates=True)
+
+
+def lean_kernel(function: Function) -> Function:
+    """Like `kernel`, for one that makes no array. Its calls and slices then cost no reference counting."""
+    return _compile(function, allocates=False)
+
+
+def _compile(function: Function, allocates: bool) -> Function:
+    dispatcher = numba.njit(_nrt=allocates, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 

@@ -48,27 +48,32 @@ def _strides(fine: Doubles, still: float, out: Doubles) -> int:
 
 
 @kernel
-def resample(
-    points: Doubles, firsts: Indices, lasts: Indices, span: float, still: float, out: Doubles
-) -> None:
-    """Describe the last `span` of time of each run of rows, which has at least two, in `out` (n, FEATURES).
+def resample_one(points: Doubles, span: float, still: float, out: Doubles) -> None:
+    """Describe the last `span` of time of one track, which has at least two rows, in `out` (FEATURES,).
 
     The points are at equal times. If `still` is above 0 they are at equal distances instead, and moves
     shorter than that count as standing still.
     """
-    fine, strides = np.empty(2 * _FINE), np.empty((_FINE, 3))
+    last = len(points) - 1
+    start, first = max(points[0, 0], points[last, 0] - span), last - 1
+    while points[first, 0] > start:
+        first -= 1
+    if still > 0:
+        fine, strides = np.empty(2 * _FINE), np.empty((_FINE, 3))
+        _sample(points, first, last, start, fine, _FINE)
+        _sample(strides, 0, _strides(fine, still, strides), 0.0, out, POINTS)
+    else:
+        _sample(points, first, last, start, out, POINTS)
+    out[FEATURES - 1] = math.log(points[last, 0] - start)
+
+
+@kernel
+def resample(
+    points: Doubles, firsts: Indices, lasts: Indices, span: float, still: float, out: Doubles
+) -> None:
+    """Do the same for each run of rows, in `out` (n, FEATURES)."""
     for i in range(len(out)):
-        last = lasts[i]
-        start = max(points[firsts[i], 0], points[last, 0] - span)
-        first = last - 1
-        while points[first, 0] > start:
-            first -= 1
-        if still > 0:
-            _sample(points, first, last, start, fine, _FINE)
-            _sample(strides, 0, _strides(fine, still, strides), 0.0, out[i], POINTS)
-        else:
-            _sample(points, first, last, start, out[i], POINTS)
-        out[i, FEATURES - 1] = math.log(points[last, 0] - start)
+        resample_one(points[firsts[i] : lasts[i] + 1], span, still, out[i])
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.tracking import LEAST_CELLS, Rows, join_cells
 from oddwatch.kernels.trails import FORGET_S, SPEED_X, SPEED_Y, TRUST, Cells, Floats, fade
 
@@ -73,19 +73,30 @@ def _finish(piece: Rows) -> None:
     piece[GLIDE], piece[SIZE] = -np.log(1 + JITTER - foot_trust), np.log(cells)
 
 
-@kernel
-def find_pieces(cells: Cells, trails: Floats, count: int, watched: Flags) -> tuple[Rows, Cells]:
-    """Return the pieces among the first `count` moving cells, and each cell's piece, or -1."""
-    grid = np.full((watched.shape[0] + 1, watched.shape[1] + 2), -1, np.int32)
-    owners, members, found = np.empty(count, np.int32), np.zeros(count, np.int32), 0
+@lean_kernel
+def find_pieces(
+    cells: Cells,
+    trails: Floats,
+    count: int,
+    watched: Flags,
+    grid: Cells,
+    members: Cells,
+    owners: Cells,
+    pieces: Rows,
+) -> int:
+    """Fill `pieces` from the first `count` moving cells, and return how many there are.
+
+    `owners` gets each cell's piece, or -1. `members` is scratch as long, and `grid` is that of `join_cells`.
+    """
     join_cells(cells, trails, count, STEADY, grid, owners)
-    for first in owners:
-        members[first] += 1
-    pieces = np.zeros((count // LEAST_CELLS, PIECE_COLUMNS))
+    members[:count], found = 0, 0
+    for i in range(count):
+        members[owners[i]] += 1
     for i in range(count):
         if owners[i] != i:
             owners[i] = owners[owners[i]]
         elif members[i] >= LEAST_CELLS:
+            pieces[found] = 0
             owners[i], found = found, found + 1
         else:
             owners[i] = -1
@@ -93,15 +104,13 @@ def find_pieces(cells: Cells, trails: Floats, count: int, watched: Flags) -> tup
             _add(pieces[owners[i]], cells[i, 0], cells[i, 1], trails[i], watched)
     for piece in pieces[:found]:
         _finish(piece)
-    return pieces[:found], owners
+    return found
 
 
-@kernel
-def tally_pieces(
-    cells: Cells, trails: Floats, count: int, watched: Flags, interval_s: float, moments: Rows
-) -> None:
+@lean_kernel
+def tally_pieces(pieces: Rows, interval_s: float, moments: Rows) -> None:
     """Add to `moments` (patch rows, patch columns, 6, 6) the products of circumstances and traits."""
-    for piece in find_pieces(cells, trails, count, watched)[0]:
+    for piece in pieces:
         if not piece[CUT]:
             products = moments[int(piece[ROW]) // PATCH, int(piece[COLUMN]) // PATCH]
             for i in range(CIRCUMSTANCES + TRAITS):
@@ -119,25 +128,26 @@ def _excess(piece: Rows, trait: int, usual: Usual) -> tuple[float, float]:
     return excess, usual.spread[row, column, trait]
 
 
-@kernel
+@lean_kernel
 def judge_pieces(
     cells: Cells,
-    trails: Floats,
     count: int,
-    watched: Flags,
+    owners: Cells,
+    pieces: Rows,
     usual: Usual,
     interval_s: float,
     memory: Floats,
+    means: Rows,
     verdicts: Floats,
-) -> tuple[int, float]:
-    """Fill a row of `verdicts` for each piece. Return how many, and the highest score.
+) -> float:
+    """Fill a row of `verdicts` for each piece, and return the highest score.
 
     A score is in standard deviations. Size counts as far as the piece also glides, or beyond what
     `COMPANY` would make. `memory` (rows, columns, 4) carries three averages of the piece that was last at
     each cell, and their weight: its glide and size in standard deviations, and its size as in `LARGER`.
+    `means` (pieces, 4) is scratch.
     """
-    pieces, owners = find_pieces(cells, trails, count, watched)
-    means, top = np.zeros((len(pieces), 4)), 0.0
+    means[: len(pieces)], top = 0, 0.0
     for i in range(count):
         for k in range(4 if owners[i] >= 0 else 0):
             means[owners[i], k] += memory[cells[i, 0], cells[i, 1], k]
@@ -158,4 +168,4 @@ def judge_pieces(
     for i in range(count):
         for k in range(4 if owners[i] >= 0 else 0):
             memory[cells[i, 0], cells[i, 1], k] = means[owners[i], k]
-    return len(pieces), top
+    return top

@@ -2,13 +2,28 @@
 
 import numpy as np
 
-from oddwatch.kernels.jit import kernel
+from oddwatch.kernels.jit import inline, kernel
 from oddwatch.kernels.trails import Floats
 
 LEFT, TOP, RIGHT, BOTTOM, PEAK_ROW, PEAK_COLUMN, SHARE, REGION_COLUMNS = range(8)
 """A region's box, whose right and bottom are exclusive, its peak, and its norm as a share of the map's."""
 CORE, SKIRT = 0.4, 0.1
 """The shares of its peak above which a region's box lies, and down to which its slopes belong to it."""
+
+
+@inline
+def _raised(value: np.float32, power: float) -> float:
+    """A whole power takes a few multiplications, and any other takes far longer."""
+    return float(np.float64(value) ** int(power) if power == int(power) else np.float64(value) ** power)
+
+
+@inline
+def _hottest(values: Floats) -> int:
+    hottest, top = 0, values[0]
+    for index, value in enumerate(values):
+        if value > top:
+            hottest, top = index, value
+    return hottest
 
 
 @kernel
@@ -23,9 +38,9 @@ def find_regions(heat: Floats, power: float, least: float, out: Floats) -> int:
     whole = 0.0
     for value in left_over:
         if value > 0:
-            whole += np.float64(value) ** power
+            whole += _raised(value, power)
     for count in range(len(out)):
-        peak = left_over.argmax()
+        peak = _hottest(left_over)
         top_value, summed, depth = left_over[peak], 0.0, 1
         if top_value <= 0:
             return count
@@ -35,7 +50,7 @@ def find_regions(heat: Floats, power: float, least: float, out: Floats) -> int:
             depth -= 1
             row, column = divmod(int(stack[depth]), columns)
             value = heat[row, column]
-            summed += np.float64(value) ** power
+            summed += _raised(value, power)
             in_core = value > CORE * top_value
             if in_core:
                 left, right = min(left, column), max(right, column + 1)

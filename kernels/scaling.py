@@ -8,12 +8,14 @@ from numba import types
 from numpy.typing import NDArray
 
 from oddwatch.kernels.jit import inline, kernel_for
-from oddwatch.kernels.simd import LANES, convert, every, load, maximum, minimum, store
+from oddwatch.kernels.simd import LANES, convert, load, maximum, minimum, pair_sums, prefetch, store
 
 Bytes = NDArray[np.uint8]
 RUN = 2 * LANES
 """How many pixels fill a register once they are widened to 16 bits."""
 _PAIRS = 2 * RUN
+_AHEAD = 6
+"""A frame is seldom in this core's cache, so it is asked for this many rows before it is needed."""
 Taps = NDArray[np.uint16]
 """(outputs, 1 + taps) along one axis: the first source pixel, then weights from it on that sum to 256."""
 _SOURCE = types.Array(types.uint8, 2, "A", readonly=True)
@@ -28,9 +30,11 @@ def halve(
         top, row = start + 2 * y * stride, at + y * pitch
         for left in range(0, width, RUN):
             x = min(left, width - RUN)
-            pairs = convert(load(source, top + 2 * x, _PAIRS), np.uint16)
-            pairs += convert(load(source, top + stride + 2 * x, _PAIRS), np.uint16)
-            store(out, row + x, convert((every(pairs, 0, 2) + every(pairs, 1, 2) + 2) >> 2, np.uint8))
+            prefetch(source, top + 2 * x + _AHEAD * stride)
+            prefetch(source, top + 2 * x + (_AHEAD + 1) * stride)
+            pairs = pair_sums(load(source, top + 2 * x, _PAIRS))
+            pairs += pair_sums(load(source, top + stride + 2 * x, _PAIRS))
+            store(out, row + x, convert((pairs + 2) >> 2, np.uint8))
 
 
 @inline
@@ -41,6 +45,8 @@ def _average(source: Bytes, rows: Taps, columns: Taps, line: NDArray[np.uint16],
         for left in range(0, width, RUN):
             x = min(left, width - RUN)
             summed = convert(load(source, top + x, RUN), np.uint16) * rows[y, 1]
+            for tap in range(rows.shape[1] - 1):
+                prefetch(source, top + (_AHEAD + tap) * stride + x)
             for tap in range(1, rows.shape[1] - 1):
                 summed += convert(load(source, top + tap * stride + x, RUN), np.uint16) * rows[y, tap + 1]
             store(line, x, summed)

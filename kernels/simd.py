@@ -99,6 +99,20 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @_operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """`prefetch(array, offset)`: start to bring an element into the cache. It may lie outside the array."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(
+            _address(context, builder, array, values[0], values[1], 1), cgutils.voidptr_t
+        )
+        for_reading, in_all_caches, as_data = _INDEX(0), _INDEX(3), _INDEX(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, in_all_caches, as_data)
+
+    return types.void(array, types.intp), build
+
+
+@_operation
 def patch(_: Any, array: Any, offset: Any, stride: Any, side: Any) -> Any:
     """`patch(array, offset, stride, side)`: a square, row after row; `side` is a power of two."""
     length = side.literal_value
@@ -159,14 +173,17 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 
 
 @_operation
-def every(_: Any, vector: Any, start: Any, step: Any) -> Any:
-    """`every(vector, start, step)`: the lanes `start::step`."""
-    lanes = range(start.literal_value, vector.lanes, step.literal_value)
+def pair_sums(_: Any, vector: Any) -> Any:
+    """`pair_sums(vector)`: add each two neighbouring unsigned lanes into one of twice the width."""
+    width = vector.element.bitwidth
+    result = Vector(types.Integer.from_bitwidth(2 * width, signed=False), vector.lanes // 2)
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return _pick(builder, values[0], values[0], lanes)
+        wide = context.get_value_type(result)
+        both = builder.bitcast(values[0], wide)
+        return builder.add(builder.and_(both, wide(2**width - 1)), builder.lshr(both, wide(width)))
 
-    return Vector(vector.element, len(lanes))(vector, start, step), build
+    return result(vector), build
 
 
 @_operation

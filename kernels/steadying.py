@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.kernels.flow import LEAST_CHANGE, LEVELS, WINDOW, covariance, level_top, unexplained, window_at
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import RUN, Bytes
 from oddwatch.kernels.simd import convert, load, store, total, where
 
@@ -16,7 +16,7 @@ _SUDDEN = 3
 _NEARLY_A_MINUTE_S, _LONGEST_GAP_S = 45.0, 3600.0
 
 
-@kernel
+@lean_kernel
 def sift(change: NDArray[np.uint16], watched: Bytes) -> tuple[int, int, int]:
     """Clear `change` where `watched`, of the same shape, is 0.
 
@@ -72,7 +72,7 @@ def _pooled_step(
     return min(max(u, -1.5), 1.5), min(max(v, -1.5), 1.5)
 
 
-@kernel
+@lean_kernel
 def camera_shift(now: Bytes, before: Bytes, width: int, height: int) -> tuple[float, float]:
     """Return how far the bulk of the picture moved between two pyramids, up to about 12 pixels."""
     x = y = 0.0
@@ -89,7 +89,7 @@ def camera_shift(now: Bytes, before: Bytes, width: int, height: int) -> tuple[fl
     return x, y
 
 
-@kernel
+@lean_kernel
 def displace(source: Bytes, width: int, height: int, x: float, y: float, out: Bytes) -> None:
     """Move a picture by (x, y) pixels with linear weights. `out` keeps what has no source.
 
@@ -111,7 +111,7 @@ def displace(source: Bytes, width: int, height: int, x: float, y: float, out: By
             store(out, at, convert((mixed + 128) >> 8, np.uint8))
 
 
-@kernel
+@lean_kernel
 def count_ticks(
     change: NDArray[np.uint16], streak: Bytes, changes: NDArray[np.int32], ticks: NDArray[np.int32]
 ) -> None:
@@ -124,7 +124,7 @@ def count_ticks(
             streak[row, column] = min(run + 1, 2) if strong else 0
 
 
-@kernel
+@lean_kernel
 def count_beats(
     change: NDArray[np.uint16],
     earlier: NDArray[np.uint16],

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.kernels.flow import CELL
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats
 
 Rows = NDArray[np.float64]
@@ -48,7 +48,7 @@ def _absorb(blob: Rows, other: Rows) -> None:
     blob[CELLS] += other[CELLS]
 
 
-@kernel
+@lean_kernel
 def join_cells(
     cells: Cells, trails: Floats, count: int, least_trust: float, grid: Cells, firsts: Cells
 ) -> None:
@@ -61,21 +61,21 @@ def join_cells(
         firsts[i] = i
         if trails[i, TRUST] < least_trust:
             continue
-        grid[row, column] = i
-        for y, x in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
-            j = grid[row + y, column + x]
-            if (
-                j >= 0
-                and trails[i, SPEED_X] * trails[j, SPEED_X] + trails[i, SPEED_Y] * trails[j, SPEED_Y] > 0
-            ):
-                one, other = _root(firsts, i), _root(firsts, j)
-                firsts[max(one, other)] = min(one, other)
+        grid[row, column] = root = i
+        across, down = trails[i, SPEED_X], trails[i, SPEED_Y]
+        above = grid[row - 1]
+        for j in (grid[row, column - 1], above[column - 1], above[column], above[column + 1]):
+            if j >= 0 and firsts[j] != root and across * trails[j, SPEED_X] + down * trails[j, SPEED_Y] > 0:
+                other = _root(firsts, j)
+                root, joined = min(root, other), max(root, other)
+                firsts[joined] = root
+        firsts[i] = root
     for i in range(count):
         grid[cells[i, 0] + 1, cells[i, 1] + 1] = -1
         firsts[i] = firsts[firsts[i]]
 
 
-@kernel
+@lean_kernel
 def find_blobs(cells: Cells, trails: Floats, count: int, grid: Cells, parents: Cells, blobs: Rows) -> int:
     """Fill `blobs` with the groups of `join_cells` that are large enough, and return how many.
 
@@ -83,21 +83,26 @@ def find_blobs(cells: Cells, trails: Floats, count: int, grid: Cells, parents: C
     """
     join_cells(cells, trails, count, 0.0, grid, parents)
     for i in range(count):
-        blob, left, top = blobs[i], cells[i, 1] * CELL, cells[i, 0] * CELL
-        blob[X], blob[Y], blob[VX], blob[VY] = (
-            left + CELL / 2,
-            top + CELL / 2,
-            trails[i, SPEED_X],
-            trails[i, SPEED_Y],
+        blob, left, top = blobs[parents[i]], cells[i, 1] * CELL, cells[i, 0] * CELL
+        # A group's first cell is in its top row.
+        if parents[i] == i:
+            blob[:] = 0
+            blob[LEFT], blob[TOP] = left, top
+        blob[X] += left + CELL / 2
+        blob[Y] += top + CELL / 2
+        blob[VX] += trails[i, SPEED_X]
+        blob[VY] += trails[i, SPEED_Y]
+        blob[CELLS] += 1
+        blob[LEFT], blob[RIGHT], blob[BOTTOM] = (
+            min(blob[LEFT], left),
+            max(blob[RIGHT], left + CELL),
+            top + CELL,
         )
-        blob[LEFT], blob[TOP], blob[RIGHT], blob[BOTTOM], blob[CELLS] = left, top, left + CELL, top + CELL, 1
-        if parents[i] != i:
-            _absorb(blobs[parents[i]], blob)
     found = 0
     for i in range(count):
         if parents[i] == i and blobs[i, CELLS] >= LEAST_CELLS:
             for column in range(BLOB_COLUMNS):
-                blobs[found, column] = blobs[i, column]
+                blobs[found, column] = blobs[i, column] / (blobs[i, CELLS] if column <= VY else 1)
             found += 1
     return found
 
@@ -157,7 +162,7 @@ def _continue(track: Rows, blob: Rows, interval_s: float) -> None:
     track[VX], track[VY] = blob[VX], blob[VY]
 
 
-@kernel
+@lean_kernel
 def track_blobs(
     blobs: Rows, count: int, time_s: float, interval_s: float, tracks: Rows, history: Rows
 ) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.kernels.flow import CELL
-from oddwatch.kernels.jit import kernel
+from oddwatch.kernels.jit import lean_kernel
 from oddwatch.kernels.simd import load, store
 
 Floats = NDArray[np.float32]
@@ -25,7 +25,7 @@ FLEETING, GROWN = 0.3, 0.55
 """The age of a snowflake's trail, which counts for nothing, and that from which a trail counts in full."""
 
 
-@kernel
+@lean_kernel
 def follow(
     cells: Cells, shift: Floats, count: int, interval_s: float, memory: Floats, trails: Floats
 ) -> None:
@@ -65,7 +65,7 @@ def follow(
         trails[i, TRUST] = min(max((age - FLEETING) / (GROWN - FLEETING), 0), 1) * min(steadiness, 1) ** 3
 
 
-@kernel
+@lean_kernel
 def fade(values: Floats, share: np.float32) -> None:
     """Multiply a flat array by `share`, dropping to 0 long before slow subnormal numbers are reached."""
     for i in range(len(values)):

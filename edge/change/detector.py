@@ -13,6 +13,7 @@ from oddwatch.edge.regions import hot_spots
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.settled import DWELL_S
 from oddwatch.kernels.appearance import TILE_STEP
+from oddwatch.kernels.dwelling import LONG_S, USUAL_PLANES, USUAL_S, WATCHED, WEIGHT, weigh_stays
 
 _TILE_PIXELS = 2 * TILE_STEP
 _BUSY_SHARE = 0.01
@@ -32,12 +33,17 @@ class ChangeDetector(Detector):
         self._level, self._settled = model.alarm.level, scene.settled
         scene.settled.compare_with(model.patterns, scene.watched)
         stays, their_s, staying_s = np.moveaxis(model.visits, 2, 0)
-        self._usual_s = np.clip(2 * their_s / (stays + 2), 4, 120)
-        self._weight = 1 / np.sqrt(1 + staying_s / np.float32(_BUSY_SHARE * model.seconds))
+        self._usual = usual = np.empty((USUAL_PLANES, *stays.shape), np.float32)
+        usual[WATCHED] = scene.settled.watched
+        usual[USUAL_S] = np.clip(2 * their_s / (stays + 2), 4, 120)
+        usual[WEIGHT] = 1 / np.sqrt(1 + staying_s / np.float32(_BUSY_SHARE * model.seconds))
         # This also counts what stayed for good. A level that was set without stillness allows for none.
-        self._long_s = np.inf if model.stillness is None else np.maximum(2 * staying_s / (stays + 2), DWELL_S)
+        usual[LONG_S] = (
+            np.inf if model.stillness is None else np.maximum(2 * staying_s / (stays + 2), DWELL_S)
+        )
         self._rarity = _rarity_of_stillness(model.stillness)
-        self._heat = np.zeros_like(scene.settled.strange)
+        self._heat = np.zeros((2, *stays.shape), np.float32)
+        """Of what has come, and of what has gone."""
         self._updates, self._places = 0, list[Finding]()
 
     def score(self, scene: Scene) -> float:
@@ -47,23 +53,18 @@ class ChangeDetector(Detector):
         return self._places[0].score if self._places else 0.0
 
     def _find_places(self) -> list[Finding]:
-        tiles, strange = self._settled.tiles, self._settled.strange
-        if not strange.any():
-            self._heat[:] = 0
-            return []
-        rarity = self._rarity.take(tiles.still_s.astype(np.intp), mode="clip")
-        # That a place is busy excuses nothing that keeps still for far longer than anything stays there.
-        weight = np.clip(tiles.still_s / self._long_s - 1, self._weight, 1) * self._settled.watched
-        signed = strange * weight * rarity * np.minimum(tiles.stay_s / self._usual_s, 1)
-        np.abs(signed, out=self._heat)
-        return self._places_in(np.maximum(signed, 0), False) + self._places_in(np.maximum(-signed, 0), True)
+        tiles, strange, heat = self._settled.tiles, self._settled.strange, self._heat
+        came, gone = weigh_stays(strange, tiles.stay_s, tiles.still_s, self._usual, self._rarity, heat)
+        places = self._places_in(heat[0], False) if came else []
+        return places + self._places_in(heat[1], True) if gone else places
 
     def _places_in(self, heat: Floats, gone: bool) -> list[Finding]:
         """Score each place by itself, so that a crowd does not add up and one alarm hides no other."""
         places = []
         for spot in hot_spots(heat, 2, 1.0, 0.0):
             # Tiles overlap, so a thing shows in several. One tile by itself counts for nothing.
-            energy, top = float(np.square(heat[spot.rows, spot.columns]).sum()), float(heat[spot.peak]) ** 2
+            within = heat[spot.rows, spot.columns].ravel().tolist()
+            energy, top = math.hypot(*within) ** 2, heat.item(spot.peak) ** 2
             size = math.sqrt(min(energy, 4 * max(energy - top, 0)))
             stay_s = float(self._settled.tiles.stay_s[spot.peak])
             score = min(size, self._level * (stay_s / DWELL_S) ** 2)
@@ -76,7 +77,7 @@ class ChangeDetector(Detector):
         return self._places[:1] + [place for place in self._places[1:] if place.score >= least]
 
     def heat(self, cells: tuple[int, int]) -> Floats:
-        heat, spread = np.zeros(cells, np.float32), self._heat.repeat(2, axis=0).repeat(2, axis=1)
+        heat, spread = np.zeros(cells, np.float32), self._heat.sum(axis=0).repeat(2, axis=0).repeat(2, axis=1)
         heat[1 : len(spread) + 1, 1 : spread.shape[1] + 1] = spread
         return heat
 

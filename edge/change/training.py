@@ -4,6 +4,7 @@ from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from oddwatch.edge.change.model import STILL_BINS, ChangeModel
 from oddwatch.edge.frames import Bytes, Floats
@@ -12,6 +13,7 @@ from oddwatch.edge.scene import Scene
 from oddwatch.edge.training.summary import Summary
 from oddwatch.edge.view import View
 from oddwatch.kernels.appearance import AREA, PATTERN_UNIT, TILE, TILE_STEP, VISIT_COLUMNS, describe_tiles
+from oddwatch.kernels.dwelling import count_stillness
 
 CALIBRATION = "held out"
 PATTERNS = 24
@@ -30,10 +32,8 @@ class ChangeSummary:
         if scene.settled.updated_s == scene.time_s:
             self.visits += scene.settled.visits
             scene.settled.visits[:] = 0
-            # A look that has outlasted its background may be the ground, where someone stood at first.
             tiles = scene.settled.tiles
-            still_s = tiles.still_s[(scene.settled.strange > 0) & (tiles.still_s <= tiles.steady_s)]
-            self.stillness += np.bincount(still_s.astype(np.intp), minlength=STILL_BINS)[:STILL_BINS]
+            count_stillness(scene.settled.strange, tiles.still_s, tiles.steady_s, self.stillness)
 
 
 new_summary = ChangeSummary
@@ -55,11 +55,13 @@ def learn_patterns(pictures: list[Bytes], grid: tuple[int, int], least_members: 
         np.empty((1, columns), np.float32),
     )
     logs, patterns = np.empty((TILE, pictures[0].shape[1]), np.float32), []
-    # A row of tiles at a time keeps memory small.
-    for top in range(0, rows * TILE_STEP, TILE_STEP):
-        for picture, out in zip(pictures, looks, strict=True):
-            describe_tiles(picture[top : top + TILE], logs, out, brightness)
-        patterns.append(_cluster(np.ascontiguousarray(looks[:, 0].swapaxes(0, 1)), k))
+    # On products this small, threads only wait for each other, and for long if another core is busy.
+    with threadpool_limits(1, "blas"):
+        # A row of tiles at a time keeps memory small.
+        for top in range(0, rows * TILE_STEP, TILE_STEP):
+            for picture, out in zip(pictures, looks, strict=True):
+                describe_tiles(picture[top : top + TILE], logs, out, brightness)
+            patterns.append(_cluster(np.ascontiguousarray(looks[:, 0].swapaxes(0, 1)), k))
     return np.clip(np.rint(np.multiply(patterns, PATTERN_UNIT)), -127, 127).astype(np.int8)
 
 

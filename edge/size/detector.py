@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class SizeDetector(Detector):
         self._usual, self._motion = model.usual, context.cues.get("motion")
         self._memory = np.zeros((rows, columns, 4), np.float32)
         self._verdicts = np.zeros((rows * columns // LEAST_CELLS, VERDICT_COLUMNS), np.float32)
+        self._means = np.zeros((len(self._verdicts), 4))
         self._count, self._idle_s, self._discount = 0, 0.0, 1.0
 
     def score(self, scene: Scene) -> float:
@@ -46,14 +48,17 @@ class SizeDetector(Detector):
         if self._idle_s:
             self._memory *= math.exp(-self._idle_s / FORGET_S)
             self._idle_s = 0.0
-        self._count, top = judge_pieces(
+        pieces = scene.pieces()
+        self._count = len(pieces.rows)
+        top = judge_pieces(
             scene.flow.cells,
-            scene.trails,
             scene.moving,
-            scene.watched,
+            pieces.owners,
+            pieces.rows,
             self._usual,
             scene.interval_s,
             self._memory,
+            self._means,
             self._verdicts,
         )
         # Fewer frames than in training catch less of a swinging leg, and everything looks steadier.
@@ -64,8 +69,8 @@ class SizeDetector(Detector):
 
     def findings(self, least: float) -> list[Finding]:
         found: list[Finding] = []
-        verdicts = self._verdicts[: self._count]
-        for left, top, right, bottom, score, larger in verdicts[np.argsort(-verdicts[:, SCORE])].tolist():
+        verdicts = sorted(self._verdicts[: self._count].tolist(), key=itemgetter(SCORE), reverse=True)
+        for left, top, right, bottom, score, larger in verdicts:
             if not score or (found and score / self._discount < least):
                 break
             box = CELL * left, CELL * top, CELL * right, CELL * bottom

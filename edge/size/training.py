@@ -30,8 +30,7 @@ class SizeSummary:
 
     def learn(self, scene: Scene, keys: Random) -> None:
         if scene.moving >= LEAST_CELLS:
-            cells, trails, count = scene.flow.cells, scene.trails, scene.moving
-            tally_pieces(cells, trails, count, scene.watched, scene.interval_s, self.moments)
+            tally_pieces(scene.pieces().rows, scene.interval_s, self.moments)
 
 
 new_summary = SizeSummary

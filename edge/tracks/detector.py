@@ -13,7 +13,7 @@ from oddwatch.edge.kinds import JUDGE_EVERY_S, Context, Detector, Finding
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.tracker import WINDOW_S, is_reliable
 from oddwatch.edge.tracks.model import TrackModel
-from oddwatch.edge.tracks.paths import Tracks
+from oddwatch.edge.tracks.paths import latest_windows
 from oddwatch.kernels.flow import CELL
 
 PATH_POINTS = 32
@@ -37,6 +37,7 @@ class TrajectoryDetector(Detector):
         self._level = model.alarm.level if model.alarm else 1.0
         self._model, self._tracker = model, context.scene.use_tracker()
         self._motion = context.cues.get("motion")
+        self._window_s = float(model.window_s or WINDOW_S)
         self._waited_s = 0.0
         self._reported: set[_Key] = set()
         """The tracks that the motion detector has reported."""
@@ -51,14 +52,14 @@ class TrajectoryDetector(Detector):
 
     def _judge(self) -> list[Finding]:
         tracker = self._tracker
-        paths = {(slot, float((path := tracker.path(slot))[0, 0])): path for slot in tracker.slots()}
+        paths = {(slot, (path := tracker.path(slot)).item(0, 0)): path for slot in tracker.slots()}
         self._reported = (self._reported & paths.keys()) | self._under_incident(paths)
         self._reliable = {key for key, path in paths.items() if key in self._reliable or is_reliable(path)}
         keys = sorted(self._reliable)
         if not keys:
             return []
-        X = self._model.features(Tracks.of(paths[key] for key in keys))
-        raw = np.fmax(self._raw(X), 0)
+        X = latest_windows([paths[key] for key in keys], self._window_s)
+        raw: list[float] = np.fmax(self._raw(X), 0).tolist()
         for index, key in enumerate(keys):
             if (
                 raw[index] > RELEASE * self._level
@@ -67,8 +68,9 @@ class TrajectoryDetector(Detector):
             ):
                 raw[index] = 0
         # No sensitivity makes a track at a tenth of the level matter, unless it is the strangest.
-        order = np.argsort(-raw)[: max(np.count_nonzero(raw > self._level / 10), 1)].tolist()
-        return [self._finding(float(raw[index]), keys[index][0], X[index]) for index in order]
+        strangest, *others = sorted(range(len(raw)), key=raw.__getitem__, reverse=True)
+        order = [strangest, *(index for index in others if raw[index] > self._level / 10)]
+        return [self._finding(raw[index], keys[index][0], X[index]) for index in order]
 
     def _finding(self, raw: float, slot: int, features: Doubles) -> Finding:
         path = self._tracker.path(slot)
@@ -90,7 +92,7 @@ class TrajectoryDetector(Detector):
         return self._found[:1] + [finding for finding in self._found[1:] if finding.score >= least]
 
     def warm_up(self) -> None:
-        self._model.score(Tracks.of([np.arange(30).reshape(10, 3) * (self._model.window_s or 1)]))
+        self._raw(latest_windows([np.arange(30.0).reshape(10, 3) * self._window_s], self._window_s))
 
     def forget(self) -> None:
         self._waited_s, self._found = 0.0, []

@@ -93,7 +93,7 @@ class TrackModel:
         The ELM's output levels off away from its nodes, so it weighs the distance to the nearest of them.
         """
         output, distance = self.elm.measure(self.inputs(X))
-        raw: Floats = distance * (1 - TRUST / 2 * (1 - np.clip(output, -1, 1)))
+        raw: Floats = distance * (1 - TRUST / 2 * (1 - np.minimum(np.maximum(output, -1), 1)))
         raw[np.isnan(np.asarray(X)[:, 0])] = np.nan
         return raw
 

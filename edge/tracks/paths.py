@@ -1,14 +1,14 @@
 """Many tracks in one array, and their features."""
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oddwatch.edge.frames import Doubles
-from oddwatch.kernels.paths import FEATURES, POINTS, Indices, mark_ends, resample
+from oddwatch.kernels.paths import FEATURES, POINTS, Indices, mark_ends, resample, resample_one
 
 FEWEST_POINTS = 4
 """A track with fewer is too short to score."""
@@ -56,9 +56,9 @@ class Stretches(NamedTuple):
 def describe(tracks: Tracks, window_s: float | None, *, sliding: bool, steps: int = _STEPS) -> Stretches:
     """Return the features of each whole track, of its latest window, or of all its sliding windows."""
     starts, points = _checked(tracks)
-    owners = np.flatnonzero(np.diff(starts) >= FEWEST_POINTS)
+    owners = np.flatnonzero(np.diff(starts))
     durations = points[starts[owners + 1] - 1, 0] - points[starts[owners], 0]
-    owners = owners[durations > LEAST_SHARE * (window_s or 0)]
+    owners = owners[_can_score(np.diff(starts)[owners], durations, window_s)]
     lasts = starts[owners + 1] - 1
     if window_s and sliding:
         lasts = np.flatnonzero(mark_ends(points, starts[owners], lasts, window_s, window_s / steps))
@@ -66,6 +66,22 @@ def describe(tracks: Tracks, window_s: float | None, *, sliding: bool, steps: in
     X = np.empty((len(owners), FEATURES))
     resample(points, starts[owners], lasts, window_s or math.inf, STILL if window_s else 0.0, X)
     return Stretches(X, owners)
+
+
+def latest_windows(paths: Sequence[Doubles], window_s: float) -> Doubles:
+    """Return (n, FEATURES) for a tracker's paths, which need no checks. NaN marks one that is too short."""
+    X = np.empty((len(paths), FEATURES))
+    for index, path in enumerate(paths):
+        if _can_score(len(path), path.item(-1, 0) - path.item(0, 0), window_s):
+            resample_one(path, window_s, STILL, X[index])
+        else:
+            X[index] = np.nan
+    return X
+
+
+def _can_score(points: Any, duration: Any, window_s: float | None) -> Any:
+    """Whether a track is long enough, or each of an array of them."""
+    return (points >= FEWEST_POINTS) & (duration > LEAST_SHARE * (window_s or 0))
 
 
 def places(X: Doubles) -> NDArray[np.complex128]:

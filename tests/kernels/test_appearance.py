@@ -96,7 +96,7 @@ def test_colours_are_compared(seed):
     rng, tiles = np.random.default_rng(seed), appearance.Tiles.zeros((9, 14))
     chroma = rng.integers(100, 150, (2, 20, 64), np.uint8)
     tiles.usual_colours[:] = rng.normal(0, 4 * seed, tiles.colours.shape)
-    appearance.compare_colours(chroma, tiles)
+    appearance.compare_colours(chroma, tiles.usual_colours, tiles.colours, tiles.recoloured)
     colours, recoloured = twin.colours(chroma[..., :30], tiles.usual_colours)
     np.testing.assert_allclose(tiles.colours, colours, atol=1e-4)
     np.testing.assert_allclose(tiles.recoloured, recoloured, atol=1e-4)
@@ -115,6 +115,25 @@ def test_tiles_are_remembered(seed):
     dwelling.dwell(tiles, 1.0, strange, visits)
     for found, wanted in zip((*tiles, strange, visits), (*after, *expected), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+def test_relit_pixels_are_counted(seed):
+    rng, logs = np.random.default_rng(seed), np.zeros((5, 7), np.float32)
+    before, now = rng.integers(90, 120, (2, 19, 26), np.uint8)
+    assert appearance.count_relit(before, logs) == logs.size
+    assert 0 < appearance.count_relit(now, logs) == twin.relit(before, now) < logs.size
+
+
+def test_stays_are_weighed_and_counted(seed):
+    rng, heat, counts = np.random.default_rng(seed), np.ones((2, 9, 14), np.float32), np.zeros(30, np.float32)
+    strange = rng.choice([0, 0.5, 2, -1 if seed else 0], (9, 14)).astype(np.float32)
+    stay_s, still_s, steady_s, usual_s, long_s = 1 + 60 * rng.random((5, 9, 14), np.float32)
+    weight, watched = rng.random((9, 14)), rng.random((9, 14)) < 0.9
+    usual, rarity = np.array([usual_s, long_s, weight, watched], np.float32), 1 + rng.random(40, np.float32)
+    assert dwelling.weigh_stays(strange, stay_s, still_s, usual, rarity, heat) == (True, seed > 0)
+    np.testing.assert_allclose(heat, twin.weigh_stays(strange, stay_s, still_s, usual, rarity), atol=1e-5)
+    dwelling.count_stillness(strange, still_s, steady_s, counts)
+    np.testing.assert_array_equal(counts, twin.stillness(strange, still_s, steady_s, 30))
 
 
 def test_a_thumbnail_holds_the_mean_of_each_patch(seed):

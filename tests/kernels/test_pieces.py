@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from oddwatch.edge.pieces import Pieces
 from oddwatch.kernels.pieces import Usual, judge_pieces, tally_pieces
 from tests.reference import pieces as twin
 
@@ -17,20 +18,24 @@ def test_pieces_match_their_twins(seed):
     )
     usual = Usual(*(part.astype(np.float32) for part in maps))
     memory, expected_memory = np.zeros((*shape, 4), np.float32), np.zeros((*shape, 4))
+    pieces, means = Pieces(shape), np.ones((watched.size, 4))
     for interval_s in rng.uniform(0.05, 0.3, 5):
         cells = np.argwhere(rng.random(shape) < 0.5).astype(np.int32, order="C")
         count = len(cells)
         trails = np.column_stack([rng.normal(10, 10, (count, 2)), rng.random((count, 2))]).astype(np.float32)
 
         moments = np.zeros((*patches, 6, 6))
-        tally_pieces(cells, trails, count, watched, interval_s, moments)
+        pieces.find(cells, trails, count, watched)
+        tally_pieces(pieces.rows, interval_s, moments)
         expected = twin.tally_pieces(cells, trails, watched, interval_s, patches)
         np.testing.assert_allclose(moments, expected, atol=1e-4)
 
         verdicts = np.zeros((count, 6), np.float32)
-        found, top = judge_pieces(cells, trails, count, watched, usual, interval_s, memory, verdicts)
+        top = judge_pieces(
+            cells, count, pieces.owners, pieces.rows, usual, interval_s, memory, means, verdicts
+        )
         expected, expected_memory = twin.judge_pieces(
             cells, trails, watched, usual, interval_s, expected_memory
         )
-        np.testing.assert_allclose(verdicts[:found], expected, atol=1e-4)
+        np.testing.assert_allclose(verdicts[: len(pieces.rows)], expected, atol=1e-4)
         assert top == pytest.approx(verdicts[:, 4].max())

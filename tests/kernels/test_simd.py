@@ -66,17 +66,25 @@ def test_shifts_and_widening_keep_the_sign(dtype):
     assert_array_equal(out, [a >> 2, a << 1, a.astype(np.int8)])
 
 
-def test_patches_and_strides_touch_only_their_elements():
+def test_patches_touch_only_their_elements():
     @numba.njit
     def run(picture, out):
         square = simd.patch(picture, 12, 10, 4)
         store(out, 1, square)
-        store(out, 17, simd.every(square, 1, 2))
+        simd.prefetch(picture, 1 << 40)
 
-    picture, out = np.arange(60, dtype=np.uint8).reshape(6, 10), np.zeros(26, np.uint8)
+    picture, out = np.arange(60, dtype=np.uint8).reshape(6, 10), np.zeros(18, np.uint8)
     run(picture, out)
     square = picture[1:5, 2:6].ravel()
-    assert_array_equal(out, [0, *square, *square[1::2], 0])
+    assert_array_equal(out, [0, *square, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_neighbours_add_up_without_overflow(dtype):
+    wide = np.dtype(f"u{2 * np.dtype(dtype).itemsize}")
+    a, out = numbers(dtype)[0], np.zeros(N // 2, wide)
+    numba.njit(lambda a, out: store(out, 0, simd.pair_sums(load(a, 0, N))))(a, out)
+    assert_array_equal(out, a.reshape(-1, 2).sum(axis=1))
 
 
 def test_a_store_of_the_wrong_type_does_not_compile():

@@ -119,6 +119,21 @@ def dwell(tiles, strange):
     return t, missed * (excess + 0.1) + staying * (excess + unseen - 0.1), visits
 
 
+def relit(before, now):
+    return (abs(np.log((now[::4, ::4] + 16.0) / (before[::4, ::4] + 16.0))) > 0.08).sum()
+
+
+def weigh_stays(strange, stay_s, still_s, usual, rarity):
+    usual_s, long_s, weight, watched = usual
+    signed = strange * watched * np.clip(still_s / long_s - 1, weight, 1) * np.minimum(stay_s / usual_s, 1)
+    signed *= rarity.take(still_s.astype(int), mode="clip")
+    return np.maximum([signed, -signed], 0)
+
+
+def stillness(strange, still_s, steady_s, bins):
+    return np.bincount(still_s[(strange > 0) & (still_s <= steady_s)].astype(int), minlength=bins)[:bins]
+
+
 def shrink(half, chroma, rows, columns):
     _, height, width = chroma.shape
     cells = np.floor(half[: 2 * height, : 2 * width].reshape(height, 2, width, 2).mean(axis=(1, 3)) + 0.5)

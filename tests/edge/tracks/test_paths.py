@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oddwatch.edge.tracks.paths import STILL, Tracks, describe
+from oddwatch.edge.tracks.paths import STILL, Tracks, describe, latest_windows
 from tests.reference import elm as twin
 
 
@@ -37,3 +37,13 @@ def test_short_tracks_have_no_pieces_and_long_gaps_cost_nothing():
 def test_broken_tracks_never_reach_the_kernel(starts, times):
     with pytest.raises(ValueError, match=r"starts|finite"):
         describe(Tracks(np.array(starts), np.c_[times, times, times]), None, sliding=False)
+
+
+def test_a_trackers_paths_are_described_like_any_other_tracks():
+    rng = np.random.default_rng(0)
+    paths = [
+        rng.uniform(0, (step_s, 9, 9), (n, 3)).cumsum(axis=0) for n, step_s in ((90, 0.2), (3, 9), (9, 0.2))
+    ]
+    X, stretches = latest_windows(paths, 4.0), describe(Tracks.of(paths), 4.0, sliding=False)
+    np.testing.assert_array_equal(X[:1], stretches.X)
+    assert np.isnan(X[1:]).all()
