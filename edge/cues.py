@@ -39,6 +39,11 @@ class Cue:
         self._record, self._demand = 0.0, 1.0
         self.set_sensitivity(1.0)
 
+    def take_over(self, earlier: "Cue") -> None:
+        """Go on from the cue of this kind in the bundle before."""
+        self.raised_s = earlier.raised_s
+        self.detector.take_over(earlier.detector)
+
     def set_sensitivity(self, sensitivity: float) -> None:
         """Multiply scores by this."""
         self._sensitivity = sensitivity

@@ -120,6 +120,9 @@ class Detector(ABC):
             heat[cells_under(finding.box)] = finding.score
         return heat
 
+    def take_over(self, earlier: Any) -> None:  # noqa: B027
+        """Go on from the detector of this kind that judged the same scene until a change of bundle."""
+
     def forget(self) -> None:  # noqa: B027
         """Drop what depends on the latest pictures, after a break in the stream."""
 

@@ -81,7 +81,8 @@ class Pipeline:
         for kind, model in self.bundle.models():
             if detector := kind.scoring().build(model, context):
                 self.cues[kind.name] = cue = Cue(kind, detector, model.alarm)
-                cue.raised_s = earlier[kind.name].raised_s if kind.name in earlier else None
+                if kind.name in earlier:
+                    cue.take_over(earlier[kind.name])
         self._cues = list(self.cues.values())
         self.set_sensitivity(self.settings.sensitivity)
         # A bound method in the kept result would be a cycle, and hold every array until a collection.

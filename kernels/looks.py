@@ -12,7 +12,7 @@ UNIT = 64
 """A thumbnail's steps for each unit of log brightness."""
 CHROMA_STEPS = 0.4
 """Its steps for each of U and V. A strong colour then counts like a doubling of brightness."""
-NEIGHBOURS = 8
+NEIGHBOURS = 24
 
 
 @kernel

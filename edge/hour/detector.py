@@ -1,6 +1,7 @@
 """Judges when things move."""
 
 import math
+from typing import Self
 
 import numpy as np
 
@@ -65,6 +66,11 @@ class HourDetector(RareMovement):
         self._lately *= kept
         self._lately[self._lately < 1e-3] = 0
         self._fresh[1], self._fresh[0] = self._fresh[0] * kept, 0
+
+    def take_over(self, earlier: Self) -> None:
+        super().take_over(earlier)
+        self._lately, self._fresh, self._made_s = earlier._lately, earlier._fresh, earlier._made_s
+        self._rarity, self._slot = earlier._rarity, earlier._slot
 
     def _reason(self, spot: HotSpot) -> str:
         today, other_days = (

@@ -1,6 +1,7 @@
 """Judges each part of the view against the moments of training in which the whole looked most as now."""
 
 from statistics import fmean
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,18 @@ from oddwatch.edge.look.model import SLIGHT, LookModel
 from oddwatch.edge.look.thumbnails import thumbnail
 from oddwatch.edge.regions import hot_spots
 from oddwatch.edge.scene import Scene
-from oddwatch.edge.settled import DWELL_S, UPDATE_S
+from oddwatch.edge.settled import UPDATE_S
 from oddwatch.kernels.appearance import ABSORB_S
 from oddwatch.kernels.dwelling import KEPT_S
 from oddwatch.kernels.looks import misfit
 
-_WORST = 3
+_WORST = 4
 """The score is the mean of this many patches, which a person who is near enough to matter fills."""
+_AVERAGES_S = np.array([4, 24], np.float32).reshape(2, 1, 1)
+"""A misfit is the geometric mean of two averages. The long one keeps someone who stops before the lens for
+a moment from setting the threshold, and the short one lets the score fall once a thing has gone."""
+_NOISE = 2
+"""A thumbnail that is within so many steps of the last one that was judged fits just as well."""
 
 
 def build(model: LookModel, context: Context) -> Detector:
@@ -36,7 +42,9 @@ class LookDetector(Detector):
         self._starts = [np.arange(n) * cells // n for n, cells in zip(shape, scene.view.cells, strict=True)]
         self._watched = ~self._any_in_patch(~scene.watched)
         self._known = self._levelled(model.thumbnails)
-        self._misfit, self._lately, self._accepted, self._heat = np.zeros((4, *shape), np.float32)
+        self._judged = np.zeros(model.thumbnails.shape[1:], np.int16)
+        self._misfit, self._accepted, self._heat = np.zeros((3, *shape), np.float32)
+        self._averages = np.zeros((2, *shape), np.float32)
         self._occupied_s = np.full(shape, -np.inf)
         self._updates, self._score, self._fresh = 0, 0.0, True
 
@@ -51,6 +59,11 @@ class LookDetector(Detector):
         levelled: NDArray[np.int16] = (planes - level.astype(np.int16)) * self._watched
         return levelled.reshape(len(planes), -1)
 
+    def take_over(self, earlier: Self) -> None:
+        # Starting afresh would accept whatever is there now.
+        self._accepted, self._averages = earlier._accepted, earlier._averages
+        self._occupied_s, self._fresh = earlier._occupied_s, earlier._fresh
+
     def score(self, scene: Scene) -> float:
         if scene.settled.updates != self._updates:
             self._updates = scene.settled.updates
@@ -58,12 +71,16 @@ class LookDetector(Detector):
         return self._score
 
     def _update(self, scene: Scene) -> None:
-        misfit(self._known, self._levelled(thumbnail(scene)[None])[0], self._misfit.reshape(-1))
+        seen = thumbnail(scene)
+        if np.abs(self._judged - seen).max() > _NOISE:
+            self._judged[:] = seen
+            misfit(self._known, self._levelled(seen[None])[0], self._misfit.reshape(-1))
         if self._fresh:
             self._accepted[:], self._fresh = self._misfit, False
         new = self._misfit - self._accepted
         self._accepted += new * np.where(new > 0, UPDATE_S / ABSORB_S, UPDATE_S / KEPT_S)
-        self._lately += (np.maximum(new, 0) - self._lately) * (UPDATE_S / DWELL_S)
+        self._averages += (np.maximum(new, 0) - self._averages) * (UPDATE_S / _AVERAGES_S)
+        lately = np.sqrt(self._averages[0] * self._averages[1])
 
         # Light alone also makes patches misfit. Only where something has come can they raise an event.
         occupied, now_s = scene.settled.occupied(), scene.settled.updates * UPDATE_S
@@ -74,8 +91,8 @@ class LookDetector(Detector):
             self._occupied_s[self._any_in_patch(staying)] = now_s
         most = np.where(now_s - self._occupied_s < KEPT_S, np.inf, RELEASE * SLIGHT)
         # What a quarter of the view misfits by is the light's doing too.
-        common = np.sort(self._lately, axis=None)[3 * self._lately.size // 4]
-        np.minimum(np.maximum(self._lately - common, 0), most, out=self._heat)
+        common = np.sort(lately, axis=None)[3 * lately.size // 4]
+        np.minimum(np.maximum(lately - common, 0), most, out=self._heat)
         self._score = fmean(np.sort(self._heat, axis=None)[-_WORST:].tolist())
 
     def findings(self, least: float) -> list[Finding]:

@@ -8,9 +8,9 @@ from oddwatch.edge.look.thumbnails import thumbnail_shape
 from oddwatch.edge.text import DAY_S
 from oddwatch.edge.view import View
 
-MOST_THUMBNAILS = 512
+MOST_THUMBNAILS = 2048
 SLIGHT = 0.25
-"""The score of three patches that are a quarter brighter or darker than they should be."""
+"""The score of four patches that are a quarter brighter or darker than they should be."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class LookModel:
         return float(SLIGHT * max(DAY_S / self.seconds, 1) ** (1 / 8))
 
     def __post_init__(self) -> None:
-        if self.thumbnails.ndim != 4 or not 1 <= len(self.thumbnails) <= 16 * MOST_THUMBNAILS:
+        if self.thumbnails.ndim != 4 or not 1 <= len(self.thumbnails) <= 4 * MOST_THUMBNAILS:
             raise ValueError(
                 f"expected thumbnails of shape (n, 3, rows, columns), got {self.thumbnails.shape}"
             )

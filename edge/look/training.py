@@ -14,7 +14,7 @@ from oddwatch.edge.training.summary import Summary
 from oddwatch.edge.view import View
 
 CALIBRATION = "held out"
-_LEAST_ADDED, _MOST_KEPT = 64, 4 * MOST_THUMBNAILS
+_LEAST_ADDED, _MOST_KEPT = 64, 2 * MOST_THUMBNAILS
 
 
 class LookSummary:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -82,6 +83,9 @@ class RareMovement(Detector):
 
     def heat(self, cells: tuple[int, int]) -> Floats:
         return self._heat.repeat(2, axis=0).repeat(2, axis=1)[: cells[0], : cells[1]]
+
+    def take_over(self, earlier: Self) -> None:
+        self._heat, self._score = earlier._heat, earlier._score
 
     def forget(self) -> None:
         self._heat[:] = self._score = 0.0

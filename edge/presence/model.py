@@ -1,13 +1,13 @@
 """The presence part of a bundle."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from oddwatch.edge.activity import blocks
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Alarm
+from oddwatch.edge.text import DAY_S
 from oddwatch.edge.view import View
 from oddwatch.kernels.activity import LOOK_SIDE
 
@@ -42,7 +42,10 @@ class PresenceModel:
     """(block rows, block columns) in any light."""
     alarm: Alarm
 
-    least_level: ClassVar[float] = LEAST_LEVEL
+    @property
+    def least_level(self) -> float:
+        """It halves as the footage grows to a day, whose own peaks then show what stirs in vain."""
+        return LEAST_LEVEL / (1 + min(self.alarm.seconds / DAY_S, 1))
 
     def __post_init__(self) -> None:
         if self.lights.shape[1:] != (LOOK_SIDE**2,) or not len(self.lights):

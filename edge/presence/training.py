@@ -3,7 +3,7 @@
 from random import Random
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.cluster.vq import ClusterError, kmeans2, vq
 from scipy.ndimage import gaussian_filter
 
 from oddwatch.edge.activity import blocks, lighting
@@ -95,40 +95,31 @@ def usual_lights(samples: Floats) -> Floats:
     """Return the centres of up to `MOST_LIGHTS` clusters of lights, all clearly apart."""
     centres = samples.mean(axis=0, keepdims=True)
     while len(centres) < MOST_LIGHTS:
-        members = _nearest(centres, samples)
+        members = vq(samples, centres)[0]
         offsets = samples - centres[members]
         widest = np.bincount(members, np.square(offsets).sum(axis=1)).argmax()
         _, lengths, axes = np.linalg.svd(offsets[members == widest], full_matrices=False)
         step = axes[0] * lengths[0] / np.sqrt(np.count_nonzero(members == widest))
-        more = _settle(np.vstack([np.delete(centres, widest, 0), centres[widest] + [-step, step]]), samples)
+        starts = np.vstack([np.delete(centres, widest, 0), centres[widest] + [-step, step]])
+        try:
+            more = kmeans2(samples, starts, 20, minit="matrix", missing="raise")[0]
+        except ClusterError:
+            break
         gaps = np.sqrt(np.square(more[:, None] - more).mean(axis=2))[np.triu_indices(len(more), 1)]
-        if len(more) <= len(centres) or gaps.min() < _APART:
+        if gaps.min() < _APART:
             break
         centres = more
     return np.asarray(centres, np.float32)
 
 
-def _settle(centres: Floats, samples: Floats) -> Floats:
-    """Run k-means. Centres without members are dropped."""
-    for _ in range(20):
-        members = _nearest(centres, samples)
-        centres = np.array([samples[members == index].mean(axis=0) for index in np.unique(members)])
-    return centres
-
-
-def _nearest(lights: Floats, samples: Floats) -> NDArray[np.intp]:
-    indices: NDArray[np.intp] = np.square(samples[:, None] - lights).sum(axis=2).argmin(axis=1)
-    return indices
-
-
 def visits_by_light(seen: PresenceSummary, lights: Floats) -> tuple[Doubles, Doubles]:
     """Return each light's visits and share of the time. Visits that the sample lacks are shared out."""
     samples = np.array(seen.lights.items())
-    time_shares = np.bincount(_nearest(lights, samples), minlength=len(lights)) / len(samples)
+    time_shares = np.bincount(vq(samples, lights)[0], minlength=len(lights)) / len(samples)
     sampled = np.zeros((len(lights), seen.visits.size))
     if arrivals := seen.arrivals.items():
         lit = np.array([arrival[: LOOK_SIDE**2] for arrival in arrivals]) * np.float32(_LIGHT_UNIT)
-        for index, arrival in zip(_nearest(lights, lit), arrivals, strict=True):
+        for index, arrival in zip(vq(lit, lights)[0], arrivals, strict=True):
             sampled[index, arrival[LOOK_SIDE**2 :]] += 1
     known = sampled.sum(axis=0)
     shares = (sampled + time_shares[:, None]) / (known + 1)

@@ -145,5 +145,5 @@ def shrink(half, chroma, rows, columns):
 
 def misfit(known, seen):
     squares = (known - seen.astype(float)) ** 2
-    nearest = squares[np.argsort(squares.sum(axis=1))[:8]]
+    nearest = squares[np.argsort(squares.sum(axis=1))[:24]]
     return np.sqrt(nearest.reshape(len(nearest), 3, -1).sum(axis=1).min(axis=0)) / 64
