@@ -24,7 +24,7 @@ from oddwatch.kernels.flow import (
     level_top,
     measure_change,
 )
-from oddwatch.kernels.steadying import camera_shift, displace, sift
+from oddwatch.kernels.steadying import camera_shift, count_coarse_changes, displace, sift
 from oddwatch.kernels.trails import follow
 
 _ROW_BYTES = 64
@@ -162,10 +162,9 @@ class Scene:
     def coarse_change(self) -> float:
         """Return the share of cells whose mean has just changed. A keyframe's fresh noise changes none."""
         rows, columns = self.view.cells
-        now, before = (
-            part[level_top(2, self.view.height) :][:rows, :columns] for part in (self.now, self._next)
+        return count_coarse_changes(self.now, self._next, self.view.width, self.view.height) / (
+            rows * columns
         )
-        return np.count_nonzero(np.maximum(now, before) - np.minimum(now, before) > 4) / now.size
 
     def in_source(self, x: float, y: float) -> tuple[int, int]:
         """Return the point of the camera's own picture that is nearest to one of the working picture."""

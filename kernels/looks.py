@@ -8,6 +8,7 @@ from oddwatch.kernels.jit import kernel
 from oddwatch.kernels.scaling import Bytes
 from oddwatch.kernels.trails import Floats
 
+_TAKEN = 2**62
 UNIT = 64
 """A thumbnail's steps for each unit of log brightness."""
 CHROMA_STEPS = 0.4
@@ -43,19 +44,24 @@ def misfit(known: NDArray[np.int16], seen: NDArray[np.int16], out: Floats) -> No
 
     `known` is (n, 3 * patches), plane after plane, and `seen` is one such row. Distances are in `UNIT`s.
     """
-    distances, patches = np.empty(len(known), np.int32), len(out)
+    # Each rank holds a distance and then its row. NumPy's `argmin` would make Numba load SciPy.
+    ranks, patches = np.empty(len(known), np.int64), len(out)
     for i in range(len(known)):
         summed = np.int32(0)
         for j in range(len(seen)):
             step = np.int32(np.int16(known[i, j] - seen[j]))
             summed = np.int32(summed + step * step)
-        distances[i] = summed
+        ranks[i] = summed * len(known) + i
     out[:] = np.inf
     for _ in range(min(NEIGHBOURS, len(known))):
-        nearest = distances.argmin()
-        distances[nearest] = np.iinfo(np.int32).max
+        first = _TAKEN
+        for i in range(len(ranks)):
+            first = min(first, ranks[i])
+        nearest = first % len(known)
+        ranks[nearest] = _TAKEN
+        row, now = known[nearest].reshape(3, patches), seen.reshape(3, patches)
         for patch in range(patches):
-            squared = 0
-            for j in range(patch, len(seen), patches):
-                squared += (known[nearest, j] - seen[j]) ** 2
+            squared = np.float32(0)
+            for plane in range(3):
+                squared += np.float32(row[plane, patch] - now[plane, patch]) ** 2
             out[patch] = min(out[patch], np.sqrt(squared) / UNIT)

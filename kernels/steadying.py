@@ -3,12 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.kernels.flow import LEAST_CHANGE, LEVELS, WINDOW, covariance, level_top, unexplained, window_at
+from oddwatch.kernels.flow import (
+    CELL,
+    LEAST_CHANGE,
+    LEVELS,
+    WINDOW,
+    covariance,
+    level_top,
+    unexplained,
+    window_at,
+)
 from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import RUN, Bytes
 from oddwatch.kernels.simd import convert, load, store, total, where
 
 _CELLS = 16
+_COARSE_NOISE = 4
 _ACROSS, _DOWN = 8, 6
 _STRONG = 3 * LEAST_CHANGE
 _SUDDEN = 3
@@ -40,6 +50,17 @@ def sift(change: NDArray[np.uint16], watched: Bytes) -> tuple[int, int, int]:
         if 4 * quiet >= seen:
             return 2 * gate, changed, differing
         gate += gate // 4
+
+
+@lean_kernel
+def count_coarse_changes(now: Bytes, before: Bytes, width: int, height: int) -> int:
+    """Return how many cells differ clearly in their mean, which is the coarsest level of two pyramids."""
+    top, count = level_top(LEVELS - 1, height), 0
+    for row in range(top, top + height // CELL):
+        one, other = now[row], before[row]
+        for column in range(width // CELL):
+            count += max(one[column], other[column]) - min(one[column], other[column]) > _COARSE_NOISE
+    return count
 
 
 @inline

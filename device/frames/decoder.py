@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import av
 import numpy as np
 from av.codec.context import Flags
+from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from oddwatch.device.frames.packets import Encoding, Packet
@@ -104,7 +105,7 @@ class Decoder:
         else:
             picture = self._converter.reformat(picture, format="gray", dst_color_range=ColorRange.JPEG)
             limited = False
-        return plane_view(picture.planes[0]), limited
+        return plane_view(VideoPlane(picture, 0)), limited
 
     def _limit_damage(self, damaged: bool, interval_s: float) -> bool:
         """Whether to mark a frame as damaged, so that it goes unwatched."""

@@ -83,6 +83,10 @@ class _Bursts(Generic[Item]):
         if self._passed_s is None:
             self._passed_s = time_s
             return [(time_s, item)]
+        step_s = time_s - self._passed_s
+        if not self._held and step_s <= _LATE * self._usual_s:
+            self._pass(time_s, step_s, 1)
+            return [(time_s, item)]
         ended = self.flush() if self._held and time_s - self._held_s >= _CROWDED * self._usual_s else []
         self._held.append(item)
         self._held_s = time_s
@@ -97,13 +101,17 @@ class _Bursts(Generic[Item]):
         step_s = (self._held_s - self._passed_s) / len(held)
         if len(held) > 1 and step_s > max(_SLOWEST_BURST_S, _LATE * self._usual_s):
             step_s = self._usual_s
-        # The stated rate may be wrong, so the first steps count for more. A gap counts for little.
-        self._steps = min(self._steps + len(held), _LEAST_STEPS)
-        if step_s > _ROUNDING_S or self._steps == _LEAST_STEPS:
-            weight = min(len(held) / (self._steps + 1), 1)
-            self._usual_s += weight * (min(max(step_s, _FINEST_GRID_S), 3 * self._usual_s) - self._usual_s)
-        self._passed_s = self._held_s
+        self._pass(self._held_s, step_s, len(held))
         return [(self._held_s - (len(held) - n) * step_s, item) for n, item in enumerate(held, 1)]
+
+    def _pass(self, time_s: float, step_s: float, count: int) -> None:
+        """Note that `count` frames, each a step after the one before, have been passed on up to this time."""
+        # The stated rate may be wrong, so the first steps count for more. A gap counts for little.
+        self._steps = min(self._steps + count, _LEAST_STEPS)
+        if step_s > _ROUNDING_S or self._steps == _LEAST_STEPS:
+            weight = min(count / (self._steps + 1), 1)
+            self._usual_s += weight * (min(max(step_s, _FINEST_GRID_S), 3 * self._usual_s) - self._usual_s)
+        self._passed_s = time_s
 
 
 class _Smoother:

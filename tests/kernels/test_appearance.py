@@ -44,6 +44,12 @@ def test_a_shift_of_the_camera_is_found_and_undone(seed):
     np.testing.assert_allclose(out[:100, :120], np.nan_to_num(expected, nan=1), atol=0.51)
 
 
+def test_coarse_changes_are_counted(seed):
+    pyramids = np.random.default_rng(seed).integers(100, 110, (2, 100, 64), np.uint8)
+    expected = twin.coarse_changes(*pyramids[:, 75:87, :14])
+    assert steadying.count_coarse_changes(*pyramids, 58, 50) == expected > 0
+
+
 def test_ticks(seed):
     changes = np.random.default_rng(seed).integers(0, 250, (30, 5, 16), np.uint16)
     streak, counts = np.zeros((5, 13), np.uint8), np.zeros((2, 5, 13), np.int32)

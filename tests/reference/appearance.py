@@ -119,6 +119,10 @@ def dwell(tiles, strange):
     return t, missed * (excess + 0.1) + staying * (excess + unseen - 0.1), visits
 
 
+def coarse_changes(now, before):
+    return (abs(now.astype(int) - before) > 4).sum()
+
+
 def relit(before, now):
     return (abs(np.log((now[::4, ::4] + 16.0) / (before[::4, ::4] + 16.0))) > 0.08).sum()
 
