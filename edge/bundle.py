@@ -8,6 +8,7 @@ from functools import cached_property
 
 from oddwatch.edge.actions.model import ActionModel
 from oddwatch.edge.change.model import ChangeModel
+from oddwatch.edge.examples import Excused
 from oddwatch.edge.flatten import Flat, flatten
 from oddwatch.edge.hour.model import HourModel
 from oddwatch.edge.kinds import Alarm, Kind, Model
@@ -37,6 +38,7 @@ class Bundle:
     actions: ActionModel | None = field(default=None, metadata={"kind": "action", "from_footage": False})
 
     outlook: ReferenceView | None = None
+    excused: Excused | None = None
     false_alarms_per_day: float | None = None
     """What the alarms of a camera's parts are set for, together."""
 

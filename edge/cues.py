@@ -6,6 +6,7 @@ import numpy as np
 
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Alarm, Detector, Finding, Kind
+from oddwatch.edge.recognition import Recogniser
 from oddwatch.edge.scene import Scene
 
 RELEASE = 0.6
@@ -21,8 +22,9 @@ _SETTLE_S = 3.0
 class Cue:
     """One detector at work on one scene."""
 
-    def __init__(self, kind: Kind, detector: Detector, alarm: Alarm | None) -> None:
-        self.kind, self.detector = kind, detector
+    def __init__(self, kind: Kind, detector: Detector, alarm: Alarm | None, recogniser: Recogniser) -> None:
+        self.kind, self.detector, self._recogniser = kind, detector, recogniser
+        self._found: list[Finding] = []
         self._level = alarm.level if alarm else 1.0
         curve = alarm.curve if alarm and alarm.curve is not None else np.array([[0, self._level], [0, 1]])
         raws = np.union1d(curve[0], np.linspace(0, self._level, _CURVE_POINTS)[1:-1])
@@ -41,7 +43,7 @@ class Cue:
 
     def take_over(self, earlier: "Cue") -> None:
         """Go on from the cue of this kind in the bundle before."""
-        self.raised_s = earlier.raised_s
+        self.raised_s, self._record = earlier.raised_s, earlier._record
         self.detector.take_over(earlier.detector)
 
     def set_sensitivity(self, sensitivity: float) -> None:
@@ -56,6 +58,11 @@ class Cue:
             self._record, self._demand = 0.0, 1.0
         else:
             self._raise_demand(raw, time_s, scene.interval_s)
+        least = RELEASE * self._opens_at * self._demand
+        self._found = []
+        if raw >= least:
+            self._found = self._unexcused(self.detector.findings(least))
+            raw = max((finding.score for finding in self._found), default=0.0)
         self.raw = raw / self._demand
         self.score = self.scaled(raw) if raw else 0.0
         self.is_high = self.raw >= self._opens_at * (1 if self.raised_s is None else RELEASE)
@@ -66,7 +73,15 @@ class Cue:
 
     def findings(self) -> list[Finding]:
         """Return each place where the latest score is high enough to keep an incident open."""
-        return self.detector.findings(RELEASE * self._opens_at * self._demand)
+        return self._found
+
+    def _unexcused(self, findings: list[Finding]) -> list[Finding]:
+        recogniser, left = self._recogniser, []
+        for finding in findings:
+            sighting = recogniser.describe(finding, self.detector.moves)
+            if not recogniser.excuses(finding.box, sighting, self.kind.event == "presence"):
+                left.append(finding._replace(sighting=sighting))
+        return left
 
     def heat(self, cells: tuple[int, int]) -> Floats:
         """Return how strange each cell is, as its share of the latest score."""

@@ -16,6 +16,7 @@ from oddwatch.edge.frames import Region
 from oddwatch.edge.kinds import JUDGE_EVERY_S, Finding
 from oddwatch.edge.results import Event
 from oddwatch.edge.scene import Scene
+from oddwatch.edge.tracing import Tracer
 
 HOLD_S = 3.0
 """A shorter lull does not end an incident."""
@@ -39,6 +40,7 @@ class _Incident:
     reported_s: float = -math.inf
     named_s: float = -math.inf
     actions: Counter[str] = field(default_factory=Counter)
+    tracer: Tracer = field(default_factory=Tracer)
 
 
 class IncidentTracker:
@@ -93,7 +95,7 @@ class IncidentTracker:
             still_high = last.time == self._judged_s
             score = last.score if still_high else min(incident.cue.score, last.score)
             ending = replace(last, type="end", time=time_s, end_time=last.time, score=score)
-            ends.append(replace(ending, interrupted=cut_off and still_high))
+            ends.append(replace(ending, interrupted=cut_off and still_high, trace=incident.tracer.trace()))
         for cue in self._cues if ends else ():
             if not any(incident.event.kind == cue.kind.event for incident in self._open):
                 cue.raised_s = None
@@ -105,8 +107,12 @@ class IncidentTracker:
         alike = (each for each in nearby if each.event.kind == cue.kind.event)
         if incident := next((each for each in alike if each.finding.subject == finding.subject), None):
             if incident.event.time == time_s:
+                incident.tracer.add(finding, self._scene)
                 return None
-        elif score < 1 or (cue.detector.gives_way and any(each.cue.detector.moves for each in nearby)):
+        elif cue.detector.gives_way and (moving := [each for each in nearby if each.cue.detector.moves]):
+            moving[0].tracer.add(finding, self._scene)
+            return None
+        elif score < 1:
             return None
         else:
             incident = self._begin(cue, finding, time_s)
@@ -144,6 +150,7 @@ class IncidentTracker:
         earlier, in_source = incident.event, self._scene.in_source
         is_new = earlier.start_time == time_s
         incident.cue, incident.finding = cue, finding
+        incident.tracer.add(finding, self._scene)
         incident.event = event = Event(
             type="new" if is_new else "update",
             incident=earlier.incident,
@@ -171,7 +178,7 @@ class IncidentTracker:
         if time_s - incident.reported_s < pause_s and event.zones == earlier.zones:
             return None
         incident.reported_s = time_s
-        return event
+        return replace(event, trace=incident.tracer.trace())
 
     def _action(self, incident: _Incident, time_s: float) -> str | None:
         """Return what the incident's region has most often looked like."""

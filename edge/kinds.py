@@ -91,6 +91,8 @@ class Finding(NamedTuple):
     action: str | None = None
     subject: Hashable = None
     """Findings with different subjects never share an incident, even at one place."""
+    sighting: Floats | None = None
+    """What examples are compared by. The cue adds it."""
 
 
 class Detector(ABC):
@@ -140,6 +142,10 @@ class Context(NamedTuple):
     classifier: ActionClassifier | None = None
     cues: Mapping[str, Cue] = {}
     """Those that are listed earlier, by name."""
+
+    def memory(self, name: str, grid: tuple[int, ...], channels: int) -> Doubles | None:
+        """Return a cue's weights by place, or None if the weights are frozen."""
+        return self.weights.places.memory(name, grid, channels) if self.weights else None
 
 
 class Scoring(Protocol):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,12 +14,15 @@ from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.cues import Cue
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.examples import Example
 from oddwatch.edge.frames import Bytes, Colour
 from oddwatch.edge.health import HealthMonitor
 from oddwatch.edge.incidents import IncidentTracker
 from oddwatch.edge.kinds import Context
 from oddwatch.edge.motion.combinations import Weights
 from oddwatch.edge.pacing import Pacer
+from oddwatch.edge.recognition import Recogniser
+from oddwatch.edge.recurrence import PlaceWeights
 from oddwatch.edge.results import Event, Explanation, Health, Result
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.settings import Settings
@@ -37,6 +41,7 @@ class Pipeline:
         settings: Settings | None = None,
     ) -> None:
         self.settings, self.damaged_frames = Settings(), 0
+        self.examples: Sequence[Example] = ()
         self._backend, self._numbers = backend, itertools.count(1)
         self._start(_view_of(bundle))
         self.swap(bundle, state=state, settings=settings)
@@ -45,8 +50,11 @@ class Pipeline:
     def _start(self, view: View) -> None:
         self.scene, self._pacer = Scene(view), Pacer()
         self.monitor, self._incidents = HealthMonitor(self.scene), IncidentTracker(self.scene, self._numbers)
+        self.recogniser = Recogniser(self.scene)
         self.cues: dict[str, Cue] = {}
         self._notice: str | None = None
+        self.state: Weights | None = None
+        """The online weights, which a later pipeline on the same bundle can start from."""
 
     def swap(
         self, bundle: Bundle, *, state: Weights | None = None, settings: Settings | None = None
@@ -65,12 +73,15 @@ class Pipeline:
             ended = self.interrupt().events
             self._start(view)
         self.bundle, self.settings = bundle, settings
+        earlier = self.state
         self.state = state or (bundle.motion.combinations.new_state() if bundle.motion else None)
-        """The online weights, which a later pipeline on the same bundle can start from."""
+        if self.state and earlier:
+            self.state.places = earlier.places
         self.scene.set_view(view, watched)
         self.monitor.set_reference(bundle.outlook)
         self._pacer.set_rate(view.rate_hz)
         self._notice = None
+        self.teach(self.examples)
         return ended + self._build_detectors()
 
     def _build_detectors(self) -> tuple[Event, ...]:
@@ -80,7 +91,7 @@ class Pipeline:
         context = Context(self.scene, self.settings, self._backend, weights, self.classifier, self.cues)
         for kind, model in self.bundle.models():
             if detector := kind.scoring().build(model, context):
-                self.cues[kind.name] = cue = Cue(kind, detector, model.alarm)
+                self.cues[kind.name] = cue = Cue(kind, detector, model.alarm, self.recogniser)
                 if kind.name in earlier:
                     cue.take_over(earlier[kind.name])
         self._cues = list(self.cues.values())
@@ -94,6 +105,12 @@ class Pipeline:
     def open_incidents(self) -> list[Event]:
         """Each as it stood when its score was last high."""
         return self._incidents.open
+
+    def teach(self, examples: Sequence[Example]) -> None:
+        """Go by these verdicts, in place of earlier ones, from the next frame on and with any bundle."""
+        self.examples, bundle = examples, self.bundle
+        places = self.state.places if self.state else PlaceWeights()
+        self.recogniser.use(bundle.excused, examples, places, bundle.hour.zone_s if bundle.hour else None)
 
     def set_sensitivity(self, sensitivity: float) -> None:
         """Multiply scores by this from the next frame on."""
@@ -139,6 +156,7 @@ class Pipeline:
         scene.follow()
 
         score, box, familiar = 0.0, None, not self._notice
+        self.recogniser.seen.clear()
         for cue in self._cues:
             cue.step(scene, time_s, familiar)
             score = max(score, cue.score)

@@ -1,11 +1,12 @@
 """What the pipeline reports. Times are stream times, and places are in the source's pixels."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from oddwatch.edge.examples import Trace
 from oddwatch.edge.frames import Floats
 
 Health = Literal["starting", "ok", "offline", "frozen", "blocked", "moved"]
@@ -35,6 +36,8 @@ class Event:
     interrupted: bool = False
     group: int = 0
     """Shared by the incidents of one happening: the number of its first."""
+    trace: Trace | None = field(default=None, compare=False, repr=False)
+    """What it has been about so far, which a verdict turns into an example."""
 
 
 class Explanation(NamedTuple):

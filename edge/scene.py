@@ -98,6 +98,11 @@ class Scene:
         self._tracker = self._tracker or Tracker(self.view.cells)
         return self._tracker
 
+    @property
+    def tracker(self) -> Tracker | None:
+        """The tracker, if anything has asked for it."""
+        return self._tracker
+
     def use_history(self) -> MotionHistory:
         """Return the scene's last seconds of motion, which are likewise kept from now on."""
         self._history = self._history or MotionHistory(self.view)
@@ -158,6 +163,11 @@ class Scene:
         for index, plane in enumerate(planes):
             sample_cells(plane, self.view.width, self.view.height, *self.offset, out[index])
         return out
+
+    def cell_greys(self) -> tuple[Bytes, Bytes]:
+        """Return each cell's mean in the latest picture, and in the one before."""
+        (rows, columns), top = self.view.cells, level_top(2, self.view.height)
+        return self.now[top : top + rows, :columns], self._next[top : top + rows, :columns]
 
     def coarse_change(self) -> float:
         """Return the share of cells whose mean has just changed. A keyframe's fresh noise changes none."""

@@ -20,6 +20,7 @@ def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
     for cue in pipeline.cues.values():
         cue.detector.warm_up()
     pipeline.scene.coarse_change()
+    pipeline.recogniser.warm_up()
     hot_spots(np.ones((2, 2), np.float32), 2, 1.0, 1.0)
     # A trained model finds the pictures foreign, and then does not look at what stays in them.
     _play(Pipeline(Bundle(bundle.view)))

@@ -2,11 +2,14 @@
 
 import math
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from oddwatch.edge.change.model import STILL_BINS, ChangeModel
 from oddwatch.edge.change.reasons import reason
+from oddwatch.edge.change.returns import Returns
+from oddwatch.edge.cues import RELEASE
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Context, Detector, Finding
 from oddwatch.edge.regions import hot_spots
@@ -21,7 +24,7 @@ _BUSY_SHARE = 0.01
 
 
 def build(model: ChangeModel, context: Context) -> Detector:
-    return ChangeDetector(model, context.scene)
+    return ChangeDetector(model, context)
 
 
 class ChangeDetector(Detector):
@@ -29,7 +32,9 @@ class ChangeDetector(Detector):
 
     moves, doubt = False, 4.0
 
-    def __init__(self, model: ChangeModel, scene: Scene) -> None:
+    def __init__(self, model: ChangeModel, context: Context) -> None:
+        scene = context.scene
+        self._returns = Returns(scene) if context.weights else None
         self._level, self._settled = model.alarm.level, scene.settled
         scene.settled.compare_with(model.patterns, scene.watched)
         stays, their_s, staying_s = np.moveaxis(model.visits, 2, 0)
@@ -49,6 +54,8 @@ class ChangeDetector(Detector):
     def score(self, scene: Scene) -> float:
         if self._settled.updates != self._updates:
             self._updates = self._settled.updates
+            if self._returns:
+                self._returns.note()
             self._places = sorted(self._find_places(), key=lambda place: -place.score)
         return self._places[0].score if self._places else 0.0
 
@@ -70,11 +77,20 @@ class ChangeDetector(Detector):
             score = min(size, self._level * (stay_s / DWELL_S) ** 2)
             # Tile i is centred on pixel (i + 1) * _TILE_PIXELS.
             box, why = spot.box(_TILE_PIXELS, _TILE_PIXELS / 2), partial(reason, self._settled, spot, gone)
+            if (
+                score > RELEASE * self._level / 2
+                and self._returns
+                and self._returns.keeps_returning(spot, stay_s)
+            ):
+                heat[spot.rows, spot.columns] = score = 0.0
             places.append(Finding(score, box, why, subject="gone" if gone else None))
         return places
 
     def findings(self, least: float) -> list[Finding]:
         return self._places[:1] + [place for place in self._places[1:] if place.score >= least]
+
+    def take_over(self, earlier: Self) -> None:
+        self._returns = self._returns and (earlier._returns or self._returns)
 
     def heat(self, cells: tuple[int, int]) -> Floats:
         heat, spread = np.zeros(cells, np.float32), self._heat.sum(axis=0).repeat(2, axis=0).repeat(2, axis=1)

@@ -19,7 +19,7 @@ LATELY_S = 1800.0
 
 
 def build(model: HourModel, context: Context) -> Detector:
-    return HourDetector(model, context.scene)
+    return HourDetector(model, context)
 
 
 class HourDetector(RareMovement):
@@ -31,8 +31,8 @@ class HourDetector(RareMovement):
 
     judging = False
 
-    def __init__(self, model: HourModel, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, model: HourModel, context: Context) -> None:
+        super().__init__("hour", context)
         self._model, self._slot = model, 0
         self._lately = np.zeros_like(model.anytime)
         self._fresh = np.zeros((2, model.anytime.size), np.float32)

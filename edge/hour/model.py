@@ -16,8 +16,8 @@ SLOTS = 2 * HOURS
 _YEAR_2000_S, _YEAR_3000_S = 946_684_800, 32_503_680_000
 
 
-def slot_at(wall_s: float | None, zone_s: int | None = None) -> int | None:
-    """Return the slot of a Unix time. None without one, or from a clock that was never set.
+def clock_at(wall_s: float | None, zone_s: int | None = None) -> time.struct_time | None:
+    """Return the date and time at a Unix time. None without one, or from a clock that was never set.
 
     It goes by local time. A machine in another zone than `zone_s`, such as a container on UTC, goes by
     that zone's standard time, so that the hours stay those that were learned.
@@ -25,8 +25,13 @@ def slot_at(wall_s: float | None, zone_s: int | None = None) -> int | None:
     if wall_s is None or not _YEAR_2000_S < wall_s < _YEAR_3000_S:
         return None
     is_local = zone_s is None or zone_s == -time.timezone
-    clock = time.localtime(wall_s) if is_local else time.gmtime(wall_s + (zone_s or 0))
-    return clock.tm_hour + HOURS * (clock.tm_wday >= 5)
+    return time.localtime(wall_s) if is_local else time.gmtime(wall_s + (zone_s or 0))
+
+
+def slot_at(wall_s: float | None, zone_s: int | None = None) -> int | None:
+    """Return the slot of that time."""
+    clock = clock_at(wall_s, zone_s)
+    return None if clock is None else clock.tm_hour + HOURS * (clock.tm_wday >= 5)
 
 
 @dataclass(frozen=True, eq=False)

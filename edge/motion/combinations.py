@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from oddwatch.edge.arrays import PackedModel, checked_rows
 from oddwatch.edge.frames import Doubles, Floats
+from oddwatch.edge.recurrence import PlaceWeights
 from oddwatch.kernels.combinations import error_rows, pack, score_rows, weigh_rows
 
 MAX_WEIGHT, REACH, MEMORY = 0.5, 1.0, 4.0
@@ -22,15 +23,17 @@ class Weights:
     `counts` is the kernels' argument of that name.
     """
 
-    __slots__ = ("counts", "model")
+    __slots__ = ("counts", "model", "places")
 
     def __init__(self, model: "Combinations", tau: ArrayLike) -> None:
         self.model = model
         self.counts: Doubles = np.stack([_checked_tau(tau, len(model.Q)), model.tau])
+        self.places = PlaceWeights()
+        """What a `Pipeline` has learned of each place in its view."""
 
     @property
     def tau(self) -> Doubles:
-        """(k,) how many samples each combination has won. This is all there is to store."""
+        """(k,) how many samples each combination has won."""
         tau: Doubles = self.counts[0]
         return tau
 

@@ -7,15 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from oddwatch.edge.frames import Floats
+from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.kinds import Context, Detector, Finding
 from oddwatch.edge.motion.combinations import Weights
 from oddwatch.edge.motion.features import Blocks, reason
 from oddwatch.edge.motion.model import Habits, MotionModel
+from oddwatch.edge.recurrence import clock_s
 from oddwatch.edge.regions import HotSpot, hot_spots
 from oddwatch.edge.scene import Scene
 from oddwatch.kernels.blocks import FEATURES, warm
 from oddwatch.kernels.flow import CELL
+from oddwatch.kernels.recurrence import MOTION_CHANNELS, SCRATCH_PLANES, discount_motion
 
 SUSTAIN_S = 0.45
 """A score counts only in part until it has lasted this long, so that a lunge or a stumble raises little."""
@@ -23,6 +25,8 @@ _SUSTAIN_FRAMES = 2
 """At a low rate it must also last this many frames."""
 _SMOOTHING, _FORMAT_1_SMOOTHING = (0.1, 2 / 3), (0.2, 1 / 2)
 """For how many seconds errors are averaged, and that part. A threshold holds only for its own pair."""
+_TAUGHT_FROM = 0.5
+"""A place teaches the weights by place when it scores this share of the level by itself."""
 _BLOCK_STEP = 2 * CELL
 
 
@@ -35,7 +39,7 @@ class MotionDetector(Detector):
 
     def __init__(self, model: MotionModel, habits: Habits, context: Context) -> None:
         self._model = combinations = model.combinations
-        self._weights = context.weights
+        self._scene, self._weights = context.scene, context.weights
         self._score: Callable[[Floats, Weights | None], Floats] = combinations.score
         if context.backend:
             errors = context.backend.errors(combinations)
@@ -44,6 +48,10 @@ class MotionDetector(Detector):
         self._heat_s, self._brief_share = _SMOOTHING if habits.squared else _FORMAT_1_SMOOTHING
         self._heat = np.zeros(self._blocks.shape, np.float32)
         self._causes = np.zeros((*self._blocks.shape, FEATURES), np.float32)
+        self._recurring = context.memory("motion", self._blocks.shape, MOTION_CHANNELS)
+        level = model.alarm.level if model.alarm else 1.0
+        self._strange = (_TAUGHT_FROM * level) ** (3 if self._squared else 2)
+        self._scratch = np.zeros((SCRATCH_PLANES, *self._blocks.shape), np.float32)
         self._none = np.zeros(0, np.float32)
         self._clock_s = self._latest = 0.0
         self._recent: deque[tuple[float, float]] = deque()
@@ -52,6 +60,9 @@ class MotionDetector(Detector):
         blocks = self._blocks
         count = blocks.describe(scene.flow.cells, scene.trails, scene.moving) if scene.moving else 0
         errors = self._score(blocks.X[:count], self._weights) if count else self._none
+        # Errors this small reach a quarter of the level, and nearly every frame's are.
+        if count and self._recurring is not None and float(errors.sum()) > self._strange / 8:
+            self._discount(scene, self._recurring, errors)
         self._clock_s += scene.interval_s
         kept = math.exp(-scene.interval_s / self._heat_s)
         norm = warm(self._heat, self._causes, blocks.index, blocks.X, errors, kept, self._squared)
@@ -64,6 +75,16 @@ class MotionDetector(Detector):
             # The threshold was set on averages of this many times more frames, whose noise is less.
             self._latest /= math.sqrt(max(scene.interval_s * scene.view.rate_hz, 1))
         return self._latest
+
+    def _discount(self, scene: Scene, memory: Doubles, errors: Floats) -> None:
+        moving = scene.flow.cells[: scene.moving], scene.trails, *scene.cell_greys()
+        discount_motion(
+            memory, *moving, self._blocks.index, errors, self._strange, clock_s(scene), self._scratch
+        )
+
+    def warm_up(self) -> None:
+        if self._recurring is not None:
+            self._discount(self._scene, self._recurring, self._none)
 
     def findings(self, least: float) -> list[Finding]:
         # Block i is centred on pixel i * _BLOCK_STEP, and reaches one step each way.

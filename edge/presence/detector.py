@@ -11,9 +11,11 @@ from oddwatch.edge.areas import Flags
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Context, Detector, Finding
 from oddwatch.edge.presence.model import PresenceModel, rarity
+from oddwatch.edge.recurrence import clock_s
 from oddwatch.edge.regions import HotSpot, hot_spots
 from oddwatch.edge.scene import Scene
-from oddwatch.kernels.activity import BLOCK, NEAR, warm_places
+from oddwatch.kernels.activity import BLOCK, NEAR, VISIT_S, warm_places
+from oddwatch.kernels.recurrence import MOVEMENT_CHANNELS, discount_movement
 
 RARE = "movement here is rare"
 _FAINT = 0.1
@@ -21,7 +23,7 @@ _FAINT = 0.1
 
 
 def build(model: PresenceModel, context: Context) -> Detector:
-    return PresenceDetector(model, context.scene)
+    return PresenceDetector(model, context)
 
 
 class RareMovement(Detector):
@@ -29,9 +31,15 @@ class RareMovement(Detector):
 
     gives_way, doubt = True, 5.0
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, name: str, context: Context) -> None:
+        scene = context.scene
         self._scene, self._activity = scene, scene.use_activity()
         self._heat, self._scratch, self._rarity = np.zeros((3, *blocks(scene.view)), np.float32)
+        self._recurring = context.memory(name, self._heat.shape, MOVEMENT_CHANNELS)
+        self._places = places = self._activity.places
+        """The scene's, less the movement that keeps recurring."""
+        if self._recurring is not None:
+            self._places = places._replace(lasting=np.zeros_like(places.lasting))
         self._score = 0.0
         self._found: dict[float, list[Finding]] = {}
         """What `findings` has returned since the heat last changed."""
@@ -53,7 +61,10 @@ class RareMovement(Detector):
 
     def _warm(self) -> float:
         activity = self._activity
-        return warm_places(activity.places, self._rarity, activity.interval_s, self._scratch, self._heat)
+        if self._recurring is not None:
+            scene, lasting, left = self._scene, activity.places.lasting, self._places.lasting
+            discount_movement(self._recurring, lasting, scene.cell_greys()[0], clock_s(scene), VISIT_S, left)
+        return warm_places(self._places, self._rarity, activity.interval_s, self._scratch, self._heat)
 
     def findings(self, least: float) -> list[Finding]:
         if least not in self._found:
@@ -70,7 +81,7 @@ class RareMovement(Detector):
     def _finding(self, thing: HotSpot, warm: Flags) -> Finding:
         """Heat lingers along the way that a thing came. Its box is where it moves now, if it does."""
         area = thing.rows, thing.columns
-        moving = warm[area] & (self._activity.places.lasting[area] > 0)
+        moving = warm[area] & (self._places.lasting[area] > 0)
         rows, columns = np.nonzero(moving if moving.any() else warm[area])
         top, left = thing.rows.start, thing.columns.start
         spot = HotSpot(
@@ -99,8 +110,8 @@ class RareMovement(Detector):
 class PresenceDetector(RareMovement):
     """Takes the map of the trained light that is most like the present one."""
 
-    def __init__(self, model: PresenceModel, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, model: PresenceModel, context: Context) -> None:
+        super().__init__("presence", context)
         self._lights, self._by_light, self._anytime = (
             model.lights,
             rarity(model.visits),

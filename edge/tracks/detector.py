@@ -61,16 +61,19 @@ class TrajectoryDetector(Detector):
         X = latest_windows([paths[key] for key in keys], self._window_s)
         raw: list[float] = np.fmax(self._raw(X), 0).tolist()
         for index, key in enumerate(keys):
-            if (
-                raw[index] > RELEASE * self._level
-                and key in self._reported
-                and self._model.reason(X[index]) not in _SHAPES
-            ):
-                raw[index] = 0
+            if raw[index] > RELEASE * self._level:
+                is_shape = self._model.reason(X[index]) in _SHAPES
+                if self._sways(key[0]) if is_shape else key in self._reported:
+                    raw[index] = 0
         # No sensitivity makes a track at a tenth of the level matter, unless it is the strangest.
         strangest, *others = sorted(range(len(raw)), key=raw.__getitem__, reverse=True)
         order = [strangest, *(index for index in others if raw[index] > self._level / 10)]
         return [self._finding(raw[index], keys[index][0], X[index]) for index in order]
+
+    def _sways(self, slot: int) -> bool:
+        """Whether a track has never gone as far as its own size, like a towel on a line."""
+        left, top, right, bottom = self._tracker.box(slot)
+        return bool((np.ptp(self._tracker.path(slot)[:, 1:], axis=0) < (right - left, bottom - top)).all())
 
     def _finding(self, raw: float, slot: int, features: Doubles) -> Finding:
         path = self._tracker.path(slot)
