@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli import actions, doctor, fleet, live, models, record, review, tracks
+from oddwatch.device.cli import actions, doctor, fleet, live, models, record, review, tracks, verdicts
 from oddwatch.device.cli.console import INTERRUPTED, complain, sure_ctrl_c
 from oddwatch.device.cli.logs import show_logs
 from oddwatch.edge.errors import InputError
@@ -24,6 +24,7 @@ for _command in (
     review.scan,
     review.evaluate,
     live.run,
+    verdicts.verdict,
     models.export,
     models.inspect,
     fleet.keygen,

@@ -57,6 +57,8 @@ class Camera:
         self._failures = 0
         self._sensitivity = setup.config.sensitivity
         self._reporter = Reporter(self._new_pipeline(setup.bundle), incidents, output, self._illustrate)
+        self._verdicts = incidents.verdicts
+        self._verdicts.listen(setup.name, self._teach)
 
     def watch(self, on_finish: Callable[[], None]) -> None:
         """The work of the camera's thread."""
@@ -124,6 +126,10 @@ class Camera:
             set_aside=outbox.set_aside,
         )
 
+    def _teach(self) -> None:
+        with self._lock:
+            self._reporter.pipeline.teach(self._verdicts.examples(self.setup.name))
+
     def _new_pipeline(self, bundle: Bundle) -> Pipeline:
         return Pipeline(bundle, backend=self._backend, **self._pipeline_options(bundle))
 
@@ -146,6 +152,7 @@ class Camera:
             self._failures += 1
             with self._lock:
                 self._reporter.restart(self._new_pipeline(self._reporter.pipeline.bundle))
+                self._teach()
             mistaken = isinstance(error, InputError) and not self.feed.patient
             if mistaken or not self.feed.live or isinstance(error, BrokenPipeError):
                 raise

@@ -14,17 +14,15 @@ log = logging.getLogger(__name__)
 
 _SWITCH = {b"ON": True, b"OFF": False}
 
+Later = Callable[[Callable[[], None]], None]
+"""Has a job done by another thread, so that the broker's never waits for a camera or the disk."""
+
 
 class Controls:
-    """Shows both values, and takes commands if the camera's configuration allows them.
+    """Shows both values, and takes commands if the camera's configuration allows them."""
 
-    Commands are handed to `later`, so that the broker's thread never waits for a camera or the disk.
-    """
-
-    def __init__(
-        self, camera: Camera, output: MqttOutput, store: Store, later: Callable[[Callable[[], None]], None]
-    ) -> None:
-        self._camera, self._output, self._store, self._later = camera, output, store, later
+    def __init__(self, camera: Camera, output: MqttOutput, store: Store, later: Later) -> None:
+        self._camera, self._output, self._store = camera, output, store
         name, config = camera.setup.name, camera.setup.config
         self._key = f"{name}/controls"
         # An empty file has no bits to spoil, and can be made on a full disk.
@@ -44,22 +42,16 @@ class Controls:
                 self._armed = False
             self._save()
             for level, obey in ("armed", self._set_armed), ("sensitivity", self._set_sensitivity):
-                output.publisher.subscribe(f"{output.prefix}/{level}/set", partial(self._hear, obey))
+                take_commands(output, level, obey, later)
         self._apply()
         if config.send_snapshots:
             store.set({f"{name}/sent-snapshots": True})
         elif store.get(f"{name}/sent-snapshots"):
             output.retain("snapshot", b"")
 
-    def _hear(self, obey: Callable[[bytes], None], payload: bytes, retained: bool, topic: str) -> None:
-        if retained:
-            _ignore(topic, "commands without the retain flag")
-        elif payload:  # An empty one only clears a retained command.
-            self._later(partial(obey, payload))
-
     def _set_armed(self, payload: bytes) -> None:
         if (armed := _SWITCH.get(payload.strip().upper())) is None:
-            return _ignore(f"{self._output.prefix}/armed/set", "ON or OFF")
+            return ignore(f"{self._output.prefix}/armed/set", "ON or OFF")
         self._armed = armed
         self._save()
         self._apply()
@@ -71,7 +63,7 @@ class Controls:
             sensitivity = 0.0
         if not LEAST_SENSITIVITY <= sensitivity <= MOST_SENSITIVITY:
             wanted = f"a number from {LEAST_SENSITIVITY:g} to {MOST_SENSITIVITY:g}"
-            return _ignore(f"{self._output.prefix}/sensitivity/set", wanted)
+            return ignore(f"{self._output.prefix}/sensitivity/set", wanted)
         self._sensitivity = sensitivity
         self._save()
         self._apply()
@@ -91,5 +83,18 @@ class Controls:
         self._output.retain("sensitivity", f"{self._sensitivity:g}")
 
 
-def _ignore(topic: str, wanted: str) -> None:
+def take_commands(output: MqttOutput, level: str, obey: Callable[[bytes], None], later: Later) -> None:
+    """Pass each fresh payload on the camera's `level`/set to `obey`."""
+
+    def hear(payload: bytes, retained: bool, topic: str) -> None:
+        if retained:
+            ignore(topic, "commands without the retain flag")
+        elif payload:  # An empty one only clears a retained command.
+            later(partial(obey, payload))
+
+    output.publisher.subscribe(f"{output.prefix}/{level}/set", hear)
+
+
+def ignore(topic: str, wanted: str) -> None:
+    """Log a command that was not obeyed, with what to send in its place."""
     log.warning("Ignored a command on %s: send %s.", topic, wanted, extra={"about": topic + wanted})

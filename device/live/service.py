@@ -19,13 +19,16 @@ from oddwatch.device.live.homeassistant import CameraEntities, announce
 from oddwatch.device.live.media import Media
 from oddwatch.device.live.outputs import MqttOutput, Output
 from oddwatch.device.live.setup import CameraSetup, device_name, load_cameras, site_broker
-from oddwatch.device.live.state import claim_cameras, open_state, reached_key, state_home
+from oddwatch.device.live.state import claim_cameras, default_folder, open_state, reached_key
 from oddwatch.device.live.stats import Stats
 from oddwatch.device.live.supervisor import SHUTDOWN_S, Supervisor
+from oddwatch.device.live.verdict_socket import answering
+from oddwatch.device.live.verdict_topics import VerdictTopics
 from oddwatch.device.messages import Messages
 from oddwatch.device.signals import on_stop_signal
 from oddwatch.device.store.database import DAMAGED
 from oddwatch.device.store.incidents import IncidentLog
+from oddwatch.device.store.verdicts import Verdicts
 from oddwatch.edge import Pipeline
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.warm_up import warm_up
@@ -64,8 +67,10 @@ class _Service:
         self.backend, self.supervisor = choose_backend(site.backend), Supervisor()
         self._site, self._broker, self._configured, self._stack = site, broker, configured, stack
         self._device = device = device_name(site)
-        folder = site.state or state_home() / device / ("site" if configured else next(iter(site.cameras)))
+        folder = site.state or default_folder(device, None if configured else next(iter(site.cameras)))
         self._store, self._outbox = stack.enter_context(open_state(folder))
+        self._verdicts = Verdicts(self._store)
+        stack.enter_context(answering(folder, self._verdicts))
         self._media = Media(site.media.folder or folder / "media", site.media.quota_mb)
         if site.metrics_port:
             from oddwatch.device.live.metrics import serving
@@ -98,11 +103,13 @@ class _Service:
         if self._publisher:
             output = MqttOutput(self._publisher, f"oddwatch/{self._device}/{name}")
             enqueue = partial(self._outbox.put, f"{output.prefix}/events")
-        incidents = IncidentLog(store, Messages(setup.bundle.hash, device=self._device, camera=name), enqueue)
+        messages = Messages(setup.bundle.hash, device=self._device, camera=name)
+        incidents = IncidentLog(store, messages, enqueue, self._verdicts)
         feed = Feed(setup.source, store, pin_folder(self._site.state), patient=self._configured)
         self.supervisor.cameras.append(camera := Camera(setup, feed, incidents, output, media, self.backend))
         if isinstance(output, MqttOutput):
             Controls(camera, output, store, self.supervisor.call_soon)
+            VerdictTopics(setup, output, self._verdicts, self.supervisor.call_soon)
             self._rollout.accept(name, camera.swap)
 
     def run(self) -> None:

@@ -22,8 +22,12 @@ log = logging.getLogger(__name__)
 
 _GROUP_AND_OTHERS = 0o077
 _MAX_NAME = 60
-_STORED = "lock", "device-suffix", "outbox.db*", "disarmed-*", "deployed", "camera-certificates"
+_STORED = "lock", "socket", "device-suffix", "outbox.db*", "disarmed-*", "deployed", "camera-certificates"
 """What oddwatch keeps in a state folder, apart from `media`, which looks after its own modes."""
+
+
+class InUseError(InputError):
+    """Another process holds the state folder."""
 
 
 class State(NamedTuple):
@@ -39,8 +43,8 @@ def reached_key(fingerprint: str) -> str:
 
 
 @contextmanager
-def open_state(folder: Path) -> Iterator[State]:
-    """Hold `folder`, which no other process can then use."""
+def open_state(folder: Path, *, mend: bool = True) -> Iterator[State]:
+    """Hold `folder`, which no other process can then use. `mend` is as for `Store`."""
     with ExitStack() as stack:
         with _usable(folder):
             used = (folder / "lock").exists()
@@ -48,10 +52,10 @@ def open_state(folder: Path) -> Iterator[State]:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise InputError(
+                raise InUseError(
                     f"Another oddwatch is using {folder}: stop it, or give this one its own state folder."
                 ) from None
-        store = stack.enter_context(closing(Store(folder / "outbox.db", expected=used)))
+        store = stack.enter_context(closing(Store(folder / "outbox.db", expected=used, mend=mend)))
         yield State(store, Outbox(store))
 
 
@@ -79,6 +83,11 @@ def claim_cameras(broker: str, device: str, cameras: Iterable[str]) -> Iterator[
 def state_home() -> Path:
     """The folder above the default state folders."""
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "oddwatch"
+
+
+def default_folder(device: str, camera: str | None) -> Path:
+    """The state folder of a camera that was typed or, without one, of a site file."""
+    return state_home() / device / (camera or "site")
 
 
 def default_device(folder: Path) -> str:

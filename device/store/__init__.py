@@ -1,1 +1,1 @@
-"""The device's one SQLite database: incidents, settings and the outbox. See `docs/state.md`."""
+"""The device's one SQLite database: incidents, verdicts, settings and the outbox. See `docs/state.md`."""

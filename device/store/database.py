@@ -7,7 +7,8 @@ import sqlite3
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -27,16 +28,19 @@ DAMAGED = "#damaged"
 class Store:
     """Holds the current rows in memory, and the file follows. Any thread may use it.
 
-    `expected` says that the folder has been used, so that a missing file is no first start.
+    `expected` says that the folder has been used, so that a missing file is no first start. Without `mend`,
+    a file that would have to be rebuilt or converted is refused, and left as it is.
     """
 
-    def __init__(self, path: Path, *, expected: bool = False) -> None:
+    def __init__(self, path: Path, *, expected: bool = False, mend: bool = True) -> None:
         try:
             contents = load(path, expected)
         except (sqlite3.Error, OSError) as error:
             # Going on without the file would forget what it holds.
             raise InputError(f"Cannot read {path} ({error}): check its owner and the disk.") from None
-        self.path, self.last_incident = path, contents.last_incident
+        self.path, self.last_incident, self._mend = path, contents.last_incident, mend
+        if not (mend or contents.usable):
+            raise self._needs_mending(contents.damage)
         self.lock = threading.RLock()
         self.rows: dict[type[Row], OrderedDict[Any, Any]] = {kind: OrderedDict() for kind in file.TABLES}
         """The current rows by kind and key, oldest first. Read them under `lock`."""
@@ -121,9 +125,16 @@ class Store:
     def history(self, size: int = 1000) -> Iterator[list[Incident]]:
         """Yield the incidents on the disk, newest first, `size` at a time. Damage is logged and mended."""
         before = self.last_incident + 1
-        while page := self._page(f"WHERE number < {before:d} ORDER BY number DESC LIMIT {size:d}"):
-            yield page
-            before = page[-1].number
+        try:
+            while page := self._read(partial(file.checked_page, before=before, size=size)):
+                yield page
+                before = page[-1].number
+        except InputError as error:
+            log.error("%s", error)
+
+    def select(self, kind: type[Row], clause: str, *arguments: object) -> list[Any]:
+        """Read rows from the disk, mending any damage. Raise InputError if the disk fails."""
+        return self._read(lambda db: list(file.select(db, kind, clause, arguments)))
 
     def close(self) -> None:
         """Write what is left, and let go of the file."""
@@ -148,22 +159,26 @@ class Store:
             else:
                 rows.pop(key, None)
 
-    def _page(self, clause: str) -> list[Any]:
+    def _read(self, query: Callable[[sqlite3.Connection], list[Any]]) -> list[Any]:
         with self.lock:
+            cause = "it cannot be written"
             for _ in range(2):
+                if not self.flush():
+                    break
                 try:
-                    if not self.flush():
-                        break
-                    # A row that is missing has no checksum to fail, so check the structure at the end.
-                    if not (page := list(file.select(self._connected(), Incident, clause))):
-                        file.check_structure(self._connected())
-                    return page
+                    return query(self._connected())
                 except file.FAILURES as error:
+                    cause = str(error)
                     if not file.is_damage(error):
-                        log.error("Cannot read %s (%s).", self.path, error)
                         break
-                    self._note_damage(str(error))
-            return []
+                    if not self._mend:
+                        raise self._needs_mending(cause) from None
+                    self._note_damage(cause)
+            raise InputError(f"Cannot use {self.path} ({cause}): check that the disk works and has room.")
+
+    def _needs_mending(self, damage: str) -> InputError:
+        fault = f"is damaged ({damage})" if damage else "is from an earlier release"
+        return InputError(f"{self.path} {fault}: start `oddwatch run` with that folder, which rebuilds it.")
 
     def _commit(self) -> None:
         if self._usable:
@@ -181,7 +196,7 @@ class Store:
     def _note_damage(self, cause: str, *, complete: bool = True) -> None:
         self._disconnect()
         self._usable, self._damaged = False, True
-        lost = "Incidents that have ended" if complete else "Other messages, incidents and settings"
+        lost = "Incidents that have ended" if complete else "Other messages, incidents, verdicts and settings"
         log.error(
             "%s is damaged (%s), and is being rebuilt. %d waiting messages were rescued. %s may be lost.",
             *(self.path, cause, len(self.rows[file.Entry]), lost),

@@ -8,12 +8,13 @@ import os
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oddwatch.edge.examples import Verdict
 from oddwatch.export.atomic import sync_folder
 
 FORMAT = 2
@@ -33,6 +34,11 @@ CREATE TABLE incidents (
     number INTEGER PRIMARY KEY, id TEXT, camera TEXT, open INTEGER, message TEXT, checksum INTEGER
 );
 CREATE INDEX open_incidents ON incidents (number) WHERE open;
+CREATE INDEX incident_ids ON incidents (id);
+CREATE TABLE traces (number INTEGER PRIMARY KEY, content BLOB, checksum INTEGER);
+CREATE TABLE verdicts (
+    number INTEGER PRIMARY KEY, id TEXT, camera TEXT, verdict TEXT, message TEXT, trace BLOB, checksum INTEGER
+);
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -68,8 +74,34 @@ class Incident:
     message: str
 
 
-Row = Setting | Entry | Incident
-TABLES: dict[type[Row], str] = {Setting: "settings", Entry: "outbox", Incident: "incidents"}
+@dataclass(slots=True)
+class StoredTrace:
+    """The latest trace of the incident with this `number`."""
+
+    number: int
+    content: bytes
+
+
+@dataclass(slots=True)
+class StoredVerdict:
+    """A verdict, with its own copy of the incident's message and trace. `number` rises with each new one."""
+
+    number: int
+    id: str
+    camera: str
+    verdict: Verdict
+    message: str
+    trace: bytes
+
+
+Row = Setting | Entry | Incident | StoredTrace | StoredVerdict
+TABLES: dict[type[Row], str] = {
+    Setting: "settings",
+    Entry: "outbox",
+    Incident: "incidents",
+    StoredTrace: "traces",
+    StoredVerdict: "verdicts",
+}
 Changes = Mapping[tuple[type[Row], str | int], Row | None]
 """New rows by their kind and key. None deletes one."""
 
@@ -86,8 +118,8 @@ def checksum(row: Row) -> int:
 
 
 def is_current(row: Row) -> bool:
-    """Whether the running service needs this row. The others are the incidents that have ended."""
-    return not isinstance(row, Incident) or row.open
+    """Whether the running service needs this row. The others are traces, and incidents that have ended."""
+    return row.open if isinstance(row, Incident) else not isinstance(row, StoredTrace)
 
 
 def is_damage(error: Exception) -> bool:
@@ -114,13 +146,28 @@ def connect_to_write(path: Path) -> sqlite3.Connection:
     return connect(path, "journal_mode = TRUNCATE", "synchronous = FULL", "secure_delete = FAST")
 
 
-def select(db: sqlite3.Connection, kind: type[Row], clause: str = "") -> Iterator[Row]:
+def select(
+    db: sqlite3.Connection, kind: type[Row], clause: str = "", arguments: Sequence[object] = ()
+) -> Iterator[Any]:
     """Yield rows, and raise at the first that is damaged."""
     names = ", ".join(kind.__slots__)
-    for *values, stored in db.execute(f"SELECT {names}, checksum FROM {TABLES[kind]} {clause}"):
+    for *values, stored in db.execute(f"SELECT {names}, checksum FROM {TABLES[kind]} {clause}", arguments):
         if checksum(row := kind(*values)) != stored:
             raise ValueError("a row does not match its checksum")
         yield row
+
+
+def checked_page(db: sqlite3.Connection, before: int, size: int) -> list[Incident]:
+    """Return the incidents before a number, newest first. Raise if they or what goes with them is damaged."""
+    page = list(select(db, Incident, "WHERE number < ? ORDER BY number DESC LIMIT ?", [before, size]))
+    if not page:
+        check_structure(db)  # A row that is missing has no checksum to fail.
+        return page
+    list(select(db, StoredTrace, "WHERE number BETWEEN ? AND ?", [page[-1].number, page[0].number]))
+    by_id = "SELECT 1 FROM incidents INDEXED BY incident_ids WHERE id = ? AND number = ?"
+    if not all(db.execute(by_id, [row.id, row.number]).fetchall() for row in page):
+        raise ValueError("an incident cannot be found by its id")
+    return page
 
 
 def check_structure(db: sqlite3.Connection) -> None:

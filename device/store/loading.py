@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from oddwatch.device.store import file
-from oddwatch.device.store.file import Entry, Incident, Row, Setting
+from oddwatch.device.store.file import Entry, Incident, Row, Setting, StoredVerdict
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.settings import Settings
 
@@ -46,7 +46,7 @@ def load(path: Path, expected: bool) -> Contents:
                 return _load_format_1(db, path)
             if version != file.FORMAT:
                 raise ValueError("it is empty, or its header is wrong")
-            rows = [*file.select(db, Setting), *file.select(db, Entry)]
+            rows = [*file.select(db, Setting), *file.select(db, Entry), *file.select(db, StoredVerdict)]
             rows += file.select(db, Incident, "WHERE open")
             rows += file.select(db, Incident, "ORDER BY number DESC LIMIT 1")
         contents = _gather(iter(rows))
