@@ -4,13 +4,13 @@ Each is a package in `edge/`, named like its part of the bundle:
 
 - `model.py` has the frozen `Model`.
 - `detector.py` has its `Detector`, and is a `Scoring`.
-- `training.py` has what it adds to a summary and how it is fitted, and is a `Training`.
+- `training.py` has what it adds to a summary and how it is fitted and added to, and is a `Training`.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from random import Random
@@ -162,6 +162,17 @@ class SummaryPart(Protocol):
         """Take in the scene's latest picture. `keys` draws the keys for reservoirs."""
 
 
+class Addition(NamedTuple):
+    """More that a trained model is to take for normal."""
+
+    summary: Summary
+    """Of footage that is normal throughout. It is empty if only some incidents are."""
+    is_example: bool
+    """Whether it shows false alarms. Their sightings quieten them, so a model must loosen nothing else."""
+    routes: Sequence[Floats] = ()
+    """Those of harmless incidents, as in a `Trace`."""
+
+
 class Training(Protocol):
     """A kind's `training.py`."""
 
@@ -171,6 +182,9 @@ class Training(Protocol):
 
     def fit(self, summary: Summary) -> Model | str:
         """Return the model, or a sentence on why there is none."""
+
+    def add(self, model: Any, addition: Addition) -> Model:
+        """Return the model with more taken for normal. Its threshold stays."""
 
 
 class Kind(NamedTuple):

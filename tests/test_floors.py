@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 
 from tests import data
+from tests.van import teach_van
 
 FLOORS = [
     ("ped1", "frame_auc", ">=", 0.93),
@@ -13,6 +14,9 @@ FLOORS = [
     ("ped1", "false_events", "<=", 2),
     ("ped1", "time_in_alarm", "<=", 0.15),
     ("ped1", "mask_overlap", ">=", 0.90),
+    ("ped1", "events_of_taught_van", "<=", 0),
+    ("ped1", "others_caught_before_van", ">=", 16),
+    ("ped1", "others_lost_to_van", "<=", 0),
     ("ped2", "frame_auc", ">=", 0.94),
     ("umn-lawn", "frame_auc", ">=", 0.99),
     ("umn-plaza", "frame_auc", ">=", 0.985),
@@ -41,6 +45,7 @@ def figures(tmp_path_factory):
         found = data.evaluate(model, name)
         if name == "ped1":
             found["mask_overlap"] = data.mask_overlap(model)
+            found |= teach_van(model)
         if name == "office":
             found["fewest_events_at_night"] = min(data.events_at_night(model))
         return found

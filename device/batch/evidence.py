@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.text import DAY_S, duration
+from oddwatch.edge.text import DAY_S, counted, duration
 from oddwatch.edge.tracks.model import TrackModel
 
 
 def describe(bundle: Bundle) -> Iterator[str]:
-    """Yield sentences on each detector's threshold, and on how much of the view is watched."""
+    """Yield sentences on each threshold, on what is excused, and on how much of the view is watched."""
     lengths_s = []
     for kind, alarm in bundle.alarms().items():
         if alarm.seconds:
@@ -25,6 +25,11 @@ def describe(bundle: Bundle) -> Iterator[str]:
         )
     if bundle.tracks:
         yield from describe_tracks(bundle.tracks)
+    if excused := bundle.excused:
+        yield (
+            f"It holds {counted(len(excused.harmless), 'sighting')} taught as harmless, and "
+            f"{counted(len(excused.routines), 'sighting')} of routines. Their like, at their place, is quiet."
+        )
     if bundle.view and bundle.view.watched is not None and (ignored := (bundle.view.watched == 0).mean()):
         yield f"{ignored:.1%} of the view is ignored, as masked or as a burnt-in clock."
 

@@ -8,14 +8,17 @@ import numpy as np
 
 from oddwatch.edge.bundle import KINDS, Bundle
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.examples import Excused
 from oddwatch.edge.frames import Bytes
 from oddwatch.edge.matching import same_view
+from oddwatch.edge.text import counted
 from oddwatch.edge.tracks.model import TrackModel
 from oddwatch.edge.training.budget import within_budget
 from oddwatch.edge.view import View
 from oddwatch.export.bundles import check_destination, load
 from oddwatch.kernels.flow import CELL
 from oddwatch.kernels.paths import POINTS
+from oddwatch.kernels.sightings import DOWN, HEIGHT, Y
 
 CAMERA, TRACKS, ACTIONS = "a camera's model", "a track model", "an action model"
 _FROM_FOOTAGE = (
@@ -73,19 +76,44 @@ def with_parts(base: Bundle | None, **parts: Any) -> tuple[Bundle, list[str]]:
 
 
 def with_footage(base: Bundle | None, trained: Bundle) -> tuple[Bundle, list[str]]:
-    """Put what `train` made in `base`, whose track model stays unless the footage gave one of its sort."""
+    """Put what `train` made in `base`, whose track model stays unless the footage gave one of its sort.
+
+    What was taught as harmless stays if the view is the same. Routines belong to the earlier footage.
+    """
     parts = {name: getattr(trained, name) for name in _FROM_FOOTAGE}
     if base and base.tracks and (TRACKS in contents(base) or not trained.tracks):
         if base.view and trained.view:
             base = replace(base, tracks=_resized(base.tracks, base.view, trained.view))
         del parts["tracks"]
-    return with_parts(base, **parts)
+    if not (base and base.excused):
+        return with_parts(base, **parts)
+    kept = _harmless_in(base, trained)
+    bundle, changes = with_parts(replace(base, excused=None), **parts)
+    harmless, routines = len(base.excused.harmless), len(base.excused.routines)
+    if harmless:
+        taught = f"{counted(harmless, 'sighting')} taught as harmless"
+        changes.append(f"Kept: {taught}." if kept else f"Removed, as the view is another: {taught}.")
+    if routines:
+        changes.append(f"Removed: {counted(routines, 'sighting')} of the earlier footage's routines.")
+    return replace(bundle, excused=kept), changes
+
+
+def _harmless_in(base: Bundle, trained: Bundle) -> Excused | None:
+    """Return what `base` was taught, if that is anything and `trained` is of its view."""
+    old, new, excused = base.view, trained.view, base.excused
+    if not (old and new and excused and len(excused.harmless) and same_view(base, trained)):
+        return None
+    harmless = excused.harmless.copy()
+    # Sightings are measured in widths, and a stream of another shape is the same view stretched.
+    harmless[:, [Y, HEIGHT, DOWN]] *= (new.height * old.width) / (old.height * new.width)
+    return Excused(harmless)
 
 
 def same_camera(stored: Bundle | None, trained: Bundle) -> Bundle | None:
-    """Return the stored bundle if it is of the same view, and has a track model that `trained` lacks."""
-    keeps = stored and stored.tracks and not trained.tracks and same_view(stored, trained)
-    return stored if keeps else None
+    """Return the stored bundle if it is of the same view, and has tracks or examples that `trained` lacks."""
+    if not (stored and same_view(stored, trained)):
+        return None
+    return stored if (stored.tracks and not trained.tracks) or _harmless_in(stored, trained) else None
 
 
 def stored_mask(bundle: Bundle | None) -> Bytes | None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,14 @@ def train(
     more: Annotated[
         bool, typer.Option("--more", help="Add these clips to what --base takes for normal.")
     ] = False,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TIME",
+            help="With --more, teach only the events at this time: 754, 12:34, 2026-03-14T09:30:15, "
+            "an event's wall_time, or FROM..TO. Repeatable.",
+        ),
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write a page that shows what was learned.")
     ] = None,
@@ -55,7 +64,11 @@ def train(
     Example: oddwatch train recordings/yard -o yard.npz
 
     To stop a false alarm: oddwatch train postman.mp4 --base yard.npz --more -o yard.npz
+
+    Or within a recording: oddwatch train monday.mp4 --at 12:34 --base yard.npz --more -o yard.npz
     """
+    if at and not more:
+        raise typer.BadParameter("give --more and --base MODEL too, the model to teach.", param_hint="--at")
     if more:
         _check_more(base, {"--false-alarms-per-day": false_alarms_per_day, "--mask": mask})
     if false_alarms_per_day is not None:
@@ -69,10 +82,9 @@ def train(
         stored_mask,
         with_footage,
     )
+    from oddwatch.device.batch.parts import training_parts
     from oddwatch.device.batch.workers import ClipMap, open_workers
-    from oddwatch.device.frames.footage import find_clips, readable
-    from oddwatch.device.frames.recordings import join
-    from oddwatch.device.frames.splitting import split
+    from oddwatch.device.frames.footage import find_clips
     from oddwatch.export.atomic import write_whole
     from oddwatch.export.bundles import load, save
 
@@ -82,20 +94,21 @@ def train(
         check_report_name(report)
     per_day = false_alarms_per_day or (earlier and earlier.false_alarms_per_day) or 5.0
     clips = find_clips(videos, start=start, camera=camera, fps=fps)
-    watched = read_mask(mask) if mask else stored_mask(earlier)
+    watched, worked = read_mask(mask) if mask else stored_mask(earlier), True
     with progress_bar() as progress:
-        clips = readable(clips, each_counts=False, progress=progress)
-    parts = split(join(clips, continuous=continuous))
-    with open_workers(parts, cluster) as (parts, spread), progress_bar() as progress:
-        from oddwatch.edge.training.camera import train as train_camera
-        from oddwatch.edge.training.correction import extend
-
         if earlier and more:
-            trained = extend(earlier, parts, map=spread, progress=progress)
+            from oddwatch.device.batch.correcting import add_footage, teach_at
+
+            correct = partial(teach_at, at) if at else add_footage
+            trained, parts, worked = correct(earlier, clips, continuous, cluster, progress)
         else:
-            trained = train_camera(
-                parts, false_alarms_per_day=per_day, mask=watched, map=spread, progress=progress
-            )
+            parts = training_parts(clips, continuous, progress)
+            with open_workers(parts, cluster) as (parts, spread):
+                from oddwatch.edge.training.camera import train as train_camera
+
+                trained = train_camera(
+                    parts, false_alarms_per_day=per_day, mask=watched, map=spread, progress=progress
+                )
             bundle, changes = with_footage(earlier or same_camera(stored, trained.bundle), trained.bundle)
             if watched is not None and not mask:
                 changes.append("The base's ignored area stays; give --mask to change it.")
@@ -114,6 +127,8 @@ def train(
         except InputError as error:
             raise InputError(f"{output} is saved, but its report is not: {error}") from None
         print(f"Wrote {report}.")
+    if not worked:
+        raise typer.Exit(1)
 
 
 def _check_more(base: Path | None, kept: dict[str, object]) -> None:

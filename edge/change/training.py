@@ -1,18 +1,27 @@
 """Learns each tile's usual looks, and how long things stay there."""
 
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from oddwatch.edge.change.model import STILL_BINS, ChangeModel
+from oddwatch.edge.change.model import MOST_PATTERNS, STILL_BINS, ChangeModel
 from oddwatch.edge.frames import Bytes, Floats
-from oddwatch.edge.kinds import UNCALIBRATED
+from oddwatch.edge.kinds import UNCALIBRATED, Addition
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.training.summary import Summary
 from oddwatch.edge.view import View
-from oddwatch.kernels.appearance import AREA, PATTERN_UNIT, TILE, TILE_STEP, VISIT_COLUMNS, describe_tiles
+from oddwatch.kernels.appearance import (
+    AREA,
+    NOTICED,
+    PATTERN_UNIT,
+    TILE,
+    TILE_STEP,
+    VISIT_COLUMNS,
+    describe_tiles,
+)
 from oddwatch.kernels.dwelling import count_stillness
 
 CALIBRATION = "held out"
@@ -45,6 +54,24 @@ def fit(summary: Summary) -> ChangeModel | str:
         return "Lasting change is left out: it takes a clip of 6 seconds or more."
     patterns, stays = learn_patterns(pictures, summary.view.tiles), summary.parts["change"]
     return ChangeModel(patterns, stays.visits.copy(), summary.seconds, UNCALIBRATED, stays.stillness.copy())
+
+
+def add(model: ChangeModel, addition: Addition) -> ChangeModel:
+    """Give each tile the looks that it lacks. Only long footage says how long things usually stay."""
+    old, summary = model.patterns, addition.summary
+    if not (pictures := summary.pictures.settled.items()):
+        return model
+    new = learn_patterns(pictures, old.shape[:2], least_members=1)
+    cosines = new.astype(np.float32) @ old.astype(np.float32).swapaxes(2, 3) / PATTERN_UNIT**2
+    new[np.square(cosines).max(axis=3) > 1 - NOTICED / 2] = 0
+    patterns = np.concatenate([old, new], axis=2)
+    used = patterns.any(axis=3)
+    order = np.argsort(~used, axis=2, kind="stable")[..., : min(used.sum(axis=2).max(), MOST_PATTERNS)]
+    model = replace(model, patterns=np.take_along_axis(patterns, order[..., None], axis=2))
+    if addition.is_example:
+        return model
+    visits = model.visits + summary.parts["change"].visits
+    return replace(model, visits=visits, seconds=model.seconds + summary.seconds)
 
 
 def learn_patterns(pictures: list[Bytes], grid: tuple[int, int], least_members: int = 8) -> NDArray[np.int8]:

@@ -1,6 +1,7 @@
 """Counts the visits to each place at each hour."""
 
 import time
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.ndimage import convolve1d
 from oddwatch.edge.activity import blocks
 from oddwatch.edge.frames import Doubles
 from oddwatch.edge.hour.model import HOURS, SLOTS, HourModel, slot_at
-from oddwatch.edge.kinds import UNCALIBRATED
+from oddwatch.edge.kinds import UNCALIBRATED, Addition
 from oddwatch.edge.presence.training import spread, usual_visits
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.training.summary import Summary
@@ -52,6 +53,17 @@ def fit(summary: Summary) -> HourModel | str:
     visits = _by_day(own, watched, _by_hour(own.sum(axis=0), watched.sum(axis=0), anytime))
     by_slot = usual_visits(visits.reshape(seen.visits.shape), summary)
     return HourModel(by_slot, usual_visits(anytime, summary), UNCALIBRATED, -time.timezone)
+
+
+def add(model: HourModel, addition: Addition) -> HourModel:
+    """Add the visits in long, dated footage at their hours, on all days of the week."""
+    if addition.is_example:
+        return model
+    seen: HourSummary = addition.summary.parts["hour"]
+    counted = spread(seen.visits.astype(np.float64)).reshape(2, HOURS, *model.anytime.shape)
+    by_slot = np.tile(around(counted).sum(axis=0), (2, 1, 1)).astype(np.float32)
+    anytime = counted.sum(axis=(0, 1)).astype(np.float32)
+    return replace(model, visits=model.visits + by_slot, anytime=model.anytime + anytime)
 
 
 def around(counts: Doubles) -> Doubles:

@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 
-from oddwatch.edge.kinds import UNCALIBRATED
+from oddwatch.edge.kinds import UNCALIBRATED, Addition
 from oddwatch.edge.look.model import MOST_THUMBNAILS, LookModel
 from oddwatch.edge.look.thumbnails import thumbnail, thumbnail_shape
 from oddwatch.edge.scene import Scene
@@ -38,8 +38,9 @@ def fit(summary: Summary) -> LookModel | str:
     return LookModel(np.stack(thumbnails), UNCALIBRATED, summary.seconds)
 
 
-def with_thumbnails(model: LookModel, summary: Summary) -> LookModel:
+def add(model: LookModel, addition: Addition) -> LookModel:
     """Add looks from more footage, in proportion to its length, and enough for a short clip to count."""
+    summary = addition.summary
     share = round(MOST_THUMBNAILS * summary.seconds / model.seconds)
     added = summary.parts["look"].thumbnails.items()[: max(share, _LEAST_ADDED)]
     return replace(model, thumbnails=np.stack([*added, *model.thumbnails][:_MOST_KEPT]))

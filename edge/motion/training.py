@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from oddwatch.edge.frames import Doubles, Floats
-from oddwatch.edge.kinds import UNCALIBRATED
+from oddwatch.edge.kinds import UNCALIBRATED, Addition
 from oddwatch.edge.motion.combinations import Combinations
 from oddwatch.edge.motion.features import Blocks
 from oddwatch.edge.motion.model import Habits, MotionModel
@@ -35,6 +35,9 @@ _WALKING = 1e-6 * (np.arange(SPEED_BINS) == 5 * OCTAVE_BINS)
 """A trace of motion at 16 pixels a second, which sets the usual speed only if there was no other."""
 _NEVER_SEEN = 2.0
 """How far astray anything is in such a view: about as far as beside a busy path."""
+_MOST_COMBINATIONS, _MOST_ADDED, _LEAST_UNCOVERED = 256, 12, 8
+_USUAL_FEATURES = 4 * DIRECTIONS
+"""The bands up to the usual speed. What lies beyond is better learned by place than for the whole view."""
 
 
 class MotionSummary:
@@ -78,6 +81,31 @@ def fit(summary: Summary) -> MotionModel | str:
     # Next to nothing moved. One combination stands in, and holds only a slow drift.
     still = replace(habits, astray=np.full_like(habits.astray, _NEVER_SEEN))
     return MotionModel(Combinations.from_bases(np.eye(FEATURES, 1)[None], [1], 1.0, 0.5), still, UNCALIBRATED)
+
+
+def add(model: MotionModel, addition: Addition) -> MotionModel:
+    """Add long footage to the tally. No limit tightens, so what was quiet stays so."""
+    if addition.is_example or not (old := model.habits):
+        return model
+    seen: MotionSummary = addition.summary.parts["motion"]
+    new = learn_habits(old.seconds + seen.seconds)
+    against, astray = np.minimum(old.against, new.against), np.minimum(old.astray, new.astray)
+    habits = Habits(np.maximum(old.speed, new.speed), against, astray, new.seconds, old.squared)
+    return replace(model, habits=habits, combinations=_covering(model.combinations, seen.blocks(habits)))
+
+
+def _covering(old: Combinations, X: Floats) -> Combinations:
+    """Add combinations for the samples at a usual speed that none covers."""
+    energy = np.square(X)
+    ordinary = energy[:, _USUAL_FEATURES:].sum(axis=1) < 0.1 * energy.sum(axis=1)
+    uncovered = X[(old.score(X) > old.threshold) & ordinary]
+    room = min(_MOST_COMBINATIONS - len(old.Q), _MOST_ADDED)
+    if len(uncovered) < _LEAST_UNCOVERED or room < 1:
+        return old
+    new = fit_combinations(uncovered, n_atoms=old.Q.shape[2], max_combinations=room, lam=old.threshold)
+    Q, tau = np.concatenate([old.Q, new.Q]), np.concatenate([old.tau, new.tau])
+    weighting = {"max_weight": old.max_weight, "reach": old.reach, "memory": old.memory}
+    return Combinations.from_bases(Q, tau, old.threshold, old.mu, **weighting)
 
 
 def learn_habits(seconds: Floats) -> Habits:

@@ -1,5 +1,6 @@
 """Counts the visits to each place, apart for each way in which the view is lit."""
 
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from oddwatch.edge.activity import blocks, lighting
 from oddwatch.edge.frames import Doubles, Floats
-from oddwatch.edge.kinds import UNCALIBRATED
+from oddwatch.edge.kinds import UNCALIBRATED, Addition
 from oddwatch.edge.presence.model import FEW_VISITS, PresenceModel
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.text import DAY_S
@@ -73,6 +74,15 @@ def fit(summary: Summary) -> PresenceModel | str:
     expected = anytime * time_shares[:, None, None]
     visits = own + np.maximum(anytime - own, 0) * np.exp(-expected / _CLUMP)
     return PresenceModel(lights, usual_visits(visits, summary), usual_visits(anytime, summary), UNCALIBRATED)
+
+
+def add(model: PresenceModel, addition: Addition) -> PresenceModel:
+    """Add the visits in long footage, each in the trained light that is most like its own."""
+    seen: PresenceSummary = addition.summary.parts["presence"]
+    if addition.is_example or not seen.lights.items():
+        return model
+    added = spread(visits_by_light(seen, model.lights)[0]).astype(np.float32)
+    return replace(model, visits=model.visits + added, anytime=model.anytime + added.sum(axis=0))
 
 
 def spread(visits: Doubles) -> Doubles:

@@ -4,15 +4,15 @@ from dataclasses import replace
 from random import Random
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, maximum_filter
+from scipy.ndimage import gaussian_filter
 
-from oddwatch.edge.frames import Doubles, Floats
-from oddwatch.edge.kinds import UNCALIBRATED
+from oddwatch.edge.frames import Doubles
+from oddwatch.edge.kinds import UNCALIBRATED, Addition
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.size.model import MOMENTS, SizeModel, patches
 from oddwatch.edge.training.summary import Summary
 from oddwatch.edge.view import View
-from oddwatch.kernels.pieces import CIRCUMSTANCES, LASTING_S, ONE, PATCH, TRAITS, tally_pieces
+from oddwatch.kernels.pieces import CIRCUMSTANCES, LASTING_S, ONE, TRAITS, tally_pieces
 from oddwatch.kernels.tracking import LEAST_CELLS
 
 CALIBRATION = "held out"
@@ -43,18 +43,12 @@ def fit(summary: Summary) -> SizeModel | str:
     return learn_sizes(moments)
 
 
-def with_sizes(model: SizeModel, summary: Summary, too_high: Floats) -> SizeModel:
-    """Add a summary's footage, and divide the scores around each cell by `too_high` where that is over 1.
-
-    No spread narrows, so corrections last.
-    """
-    new = learn_sizes(model.moments + summary.parts["size"].moments)
-    # A piece's score was gathered on its way to the cell, so the patches on that way are eased too.
-    rows, columns = np.indices(too_high.shape) // PATCH
-    times = np.ones(model.spread.shape[:2], np.float32)
-    np.maximum.at(times, (rows, columns), too_high)
-    spread = np.maximum(new.spread, model.spread * maximum_filter(times, 3)[..., None])
-    return replace(new, spread=spread, alarm=model.alarm)
+def add(model: SizeModel, addition: Addition) -> SizeModel:
+    """Add long footage to the sums. No spread narrows, so what was quiet stays so."""
+    if addition.is_example:
+        return model
+    new = learn_sizes(model.moments + addition.summary.parts["size"].moments)
+    return replace(new, spread=np.maximum(new.spread, model.spread), alarm=model.alarm)
 
 
 def learn_sizes(moments: Doubles) -> SizeModel:

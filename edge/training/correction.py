@@ -1,107 +1,125 @@
 """Adds footage to what a bundle takes for normal, without the footage that it was trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, maximum_filter
 
-from oddwatch.edge.areas import Flags
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.change.model import MOST_PATTERNS, ChangeModel
-from oddwatch.edge.change.training import learn_patterns
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.frames import Clip, Floats
+from oddwatch.edge.examples import MOST_SIGHTINGS, Excused, SightingList
+from oddwatch.edge.frames import Clip
+from oddwatch.edge.kinds import Addition
 from oddwatch.edge.landmarks import ReferenceView
-from oddwatch.edge.look.training import with_thumbnails
-from oddwatch.edge.motion.combinations import Combinations
-from oddwatch.edge.motion.model import Habits, MotionModel
-from oddwatch.edge.motion.training import MotionSummary, learn_habits
-from oddwatch.edge.pipeline import Pipeline
-from oddwatch.edge.size.training import with_sizes
+from oddwatch.edge.recognition import ANY_HOUR
+from oddwatch.edge.results import Health
 from oddwatch.edge.text import duration
-from oddwatch.edge.tracks.model import TrackModel
-from oddwatch.edge.tracks.paths import Tracks, describe
-from oddwatch.edge.training.added_visits import with_hours, with_visits
-from oddwatch.edge.training.combinations import fit_combinations
 from oddwatch.edge.training.fitting import Trained
 from oddwatch.edge.training.folds import FOLDS
 from oddwatch.edge.training.passes import Map, Passes, Progress
 from oddwatch.edge.training.reference import fit_reference
 from oddwatch.edge.training.summary import Summary
-from oddwatch.edge.view import FASTEST_HZ
-from oddwatch.kernels.appearance import NOTICED, PATTERN_UNIT
-from oddwatch.kernels.blocks import DIRECTIONS, OCTAVE_BINS, SLOWEST, SPEED_BINS
+from oddwatch.edge.training.trials import Incident, Trial, try_clip
+from oddwatch.edge.view import View
+from oddwatch.kernels.sightings import has_alike
 
 EXAMPLE_S = 900.0
-"""Footage up to this long is an example of a false alarm, and is learned until it is quiet. Longer footage
-counts like the first, so that the oddities in it stay odd."""
-_EMPHASES = (1, 4, 16, 64)
-_QUIET = 0.6
-_MOST_COMBINATIONS, _MOST_NEW_NODES = 256, 64
-_USUAL_FEATURES = 4 * DIRECTIONS
-"""The bands up to the usual speed. What lies beyond is better learned by place than for the whole view."""
+"""Footage up to this long shows false alarms, which become examples. Longer footage counts like the first,
+so that the oddities in it stay odd."""
+ABOUT_S = 2.0
+"""How far a time may be from an incident that it means. Recorders' names have whole seconds."""
+_ROUNDS = 3
+"""An incident can hide another, which shows only once the first is quiet."""
+_HIDDEN_S = 10.0
+"""How long before or after the first the hidden one may be, such as the trajectory of a fast thing."""
 
 
-class _Trial(NamedTuple):
-    events: int
-    top_motion: float
-    hot: Flags
-    size: Floats
-    """Each cell's highest score for size, as a share of the level."""
+class Mark(NamedTuple):
+    """When the owner saw a false alarm, in the times of an `Incident`."""
+
+    clip: int
+    from_s: float
+    until_s: float
+
+    def means(self, incident: Incident) -> bool:
+        return incident.is_open(self.clip, self.from_s - ABOUT_S, self.until_s + ABOUT_S)
+
+
+class NothingStrangeError(InputError):
+    """No incident is open at a mark."""
+
+    def __init__(self, mark: Mark, trial: Trial) -> None:
+        super().__init__("nothing is strange at that time")
+        self.mark = mark
+        near = (each for each in trial.frozen if each.clip == mark.clip)
+        self.nearest = min(near, key=lambda each: abs(each.start_s - mark.from_s), default=None)
+        earlier = [
+            health for clip, time_s, health in trial.healths if clip == mark.clip and time_s <= mark.until_s
+        ]
+        self.health: Health = earlier[-1] if earlier else "starting"
+
+
+class Corrected(NamedTuple):
+    """A bundle with more taken for normal, and what came of playing the footage to it."""
+
+    bundle: Bundle
+    notes: tuple[str, ...]
+    clips: Sequence[Clip]
+    before: Sequence[Incident]
+    now: Sequence[Incident]
+    """With `before`, all the events that the footage raises."""
+    taught: Sequence[Incident] = ()
+    failed: Sequence[Incident] = ()
+    """Those of `now` that should be quiet."""
 
 
 def extend(
     base: Bundle, clips: Sequence[Clip], *, map: Map = map, progress: Progress | None = None
-) -> Trained:
+) -> Corrected:
     """Return `base` with these clips of its view learned as normal too. Its thresholds stay as they are."""
-    if not (base.view and base.motion and base.motion.habits):
-        raise InputError("--more needs a --base that was trained on video; make one with `oddwatch train`")
+    passes, view = Passes(map, progress), _view_of(base)
     if not clips:
         raise InputError("there is no footage to add; give at least one video")
-    passes, view, motion = Passes(map, progress), base.view, base.motion
-    clips, folds, notes = passes.summarise(
-        lambda _: view, clips, base.outlook.edges if base.outlook else None
-    )
+    edges = base.outlook.edges if base.outlook else None
+    clips, folds, notes = passes.summarise(lambda _: view, clips, edges)
     summary = Summary.merged(view, folds)
-    moved: MotionSummary = summary.parts["motion"]
-
-    def trial(bundle: Bundle) -> _Trial:
-        events, tops, hot, sizes = zip(*passes.each("Checking", partial(_try, bundle), clips), strict=True)
-        return _Trial(sum(events), max(tops), np.any(hot, axis=0), np.max(sizes, axis=0))
-
-    before = trial(base)
     is_example = summary.seconds <= EXAMPLE_S
-    too_large = before.size * is_example / _QUIET
-    bundle = replace(
-        base,
-        size=base.size and with_sizes(base.size, summary, too_large),
-        change=base.change and _with_looks(base.change, summary),
-        look=base.look and with_thumbnails(base.look, summary),
-        presence=base.presence and with_visits(base.presence, summary, is_example),
-        hour=base.hour and with_hours(base.hour, summary, is_example),
-        outlook=base.outlook and _widened(base.outlook, fit_reference(summary.pictures, view)),
-        tracks=_with_routes(base.tracks, summary) if base.tracks and is_example else base.tracks,
-    )
-    # The next such scene will differ a little, so what was strange is spread out, and learned with a margin.
-    habits, near = base.motion.habits, maximum_filter(before.hot, 5)
-    rare = near[..., None] & _rare_bins(habits)
-    strange = gaussian_filter(moved.seconds * rare, (3, 3, 0))
+    play = partial(_play, passes, clips, is_example)
+    before, bundle = play(base), _with_addition(base, Addition(summary, is_example))
+    notes.append(f"Added {duration(summary.seconds)} of footage.")
+    if not is_example:
+        return Corrected(bundle, tuple(notes), clips, before.raised, play(bundle).raised)
+    bundle, taught, now = _quietened(bundle, before, play, lambda _: True)
+    return Corrected(bundle, tuple(notes), clips, before.raised, now, taught, now)
 
-    def emphasised(times: float, anywhere: bool = False) -> Bundle:
-        loosened = _loosened(habits, moved.seconds, times * strange, near)
-        return replace(bundle, motion=_with_motion(motion, loosened, moved, anywhere))
 
-    if not is_example or before.top_motion < _QUIET:
-        bundle = emphasised(0)
-    else:
-        enough = next((times for times in _EMPHASES if trial(emphasised(times)).top_motion < _QUIET), None)
-        bundle = emphasised(8 * enough) if enough else emphasised(_EMPHASES[-1], anywhere=True)
-    counts = f"{before.events} before, {trial(bundle).events} now"
-    notes.append(f"Added {duration(summary.seconds)} of footage. Events in it: {counts}.")
-    return Trained(bundle, tuple(notes), clips)
+def teach(
+    base: Bundle,
+    clips: Sequence[Clip],
+    marks: Sequence[Mark],
+    *,
+    map: Map = map,
+    progress: Progress | None = None,
+) -> Corrected:
+    """Return `base` with the incidents at the marks as examples. The rest of the clips teaches nothing."""
+    play = partial(_play, Passes(map, progress), clips, True)
+    before, marked = play(base), list[Incident]()
+    for mark in marks:
+        if not (found := list(filter(mark.means, before.frozen + before.raised))):
+            raise NothingStrangeError(mark, before)
+        marked += found
+    others = [each for each in before.frozen + before.raised if each not in marked]
+
+    def is_meant(incident: Incident) -> bool:
+        """What is left of a marked incident may come well before or after its mark."""
+        is_left = any(_overlap(incident, each, _HIDDEN_S) for each in marked)
+        is_left = is_left and not any(_is_same(incident, other) for other in others)
+        return is_left or any(mark.means(incident) for mark in marks)
+
+    bundle, taught, now = _quietened(base, before, play, is_meant)
+    return Corrected(bundle, (), clips, before.raised, now, taught, list(filter(is_meant, now)))
 
 
 def with_oddities(extended: Trained, base: Bundle, passes: Passes) -> Trained:
@@ -109,82 +127,68 @@ def with_oddities(extended: Trained, base: Bundle, passes: Passes) -> Trained:
     return extended._replace(oddities=passes.score("Reviewing", extended.clips, [base] * FOLDS).oddities)
 
 
-def _try(bundle: Bundle, clip: Clip) -> _Trial:
-    pipeline, level = Pipeline(bundle), bundle.alarms()["motion"].level
-    motion, events, top, hot = (
-        pipeline.cues["motion"],
-        0,
-        0.0,
-        np.zeros(pipeline.scene.view.cells, np.bool_),
-    )
-    size = np.zeros(hot.shape, np.float32)
-    for frame in clip.frames():
-        result = pipeline.step(*frame)
-        events += sum(event.type == "new" for event in result.events)
-        if result.analysed and motion.raw > level * _QUIET / 2:
-            top = max(top, motion.raw / level)
-            hot |= motion.detector.heat(pipeline.scene.view.cells) > 0.1 * level
-        if result.analysed and bundle.size:
-            size = np.maximum(size, pipeline.cues["size"].detector.heat(size.shape) / bundle.size.alarm.level)
-    return _Trial(events, top, hot, size)
+def _view_of(base: Bundle) -> View:
+    if not base.view:
+        raise InputError("--more needs a --base that was trained on video; make one with `oddwatch train`")
+    return base.view
 
 
-def _rare_bins(habits: Habits) -> Flags:
-    """Return which entries of a tally are unusual, so that ordinary passers-by are not emphasised too."""
-    speeds = SLOWEST * 2 ** (np.arange(1, SPEED_BINS + 1) / OCTAVE_BINS)
-    rare: Flags = np.dstack([habits.against > 0, speeds > habits.speed[..., None]]) | (
-        habits.astray[..., None] > 0
-    )
-    return rare
+def _play(passes: Passes, clips: Sequence[Clip], also_frozen: bool, bundle: Bundle) -> Trial:
+    trials = passes.each("Checking", partial(try_clip, bundle, also_frozen), list(enumerate(clips)))
+    return Trial.joined(list(trials))
 
 
-def _loosened(old: Habits, tally: Floats, emphasis: Floats, near: Flags) -> Habits:
-    """Add a tally, and its emphasis at the `near` cells. No limit tightens, so corrections last."""
-    plain, stressed = learn_habits(old.seconds + tally), learn_habits(old.seconds + tally + emphasis)
-    return Habits(
-        np.maximum(old.speed, np.where(near, stressed.speed, plain.speed)),
-        np.minimum(old.against, np.where(near[..., None], stressed.against, plain.against)),
-        np.minimum(old.astray, np.where(near, stressed.astray, plain.astray)),
-        plain.seconds,
-        old.squared,
-    )
+def _overlap(one: Incident, other: Incident, slack_s: float = 0.0) -> bool:
+    return one.is_open(other.clip, other.start_s - slack_s, other.end_s + slack_s)
 
 
-def _with_motion(model: MotionModel, habits: Habits, moved: MotionSummary, anywhere: bool) -> MotionModel:
-    """Take the new habits, and add combinations for what is still not covered."""
-    old = model.combinations
-    X = moved.blocks(habits)
-    energy = np.square(X)
-    ordinary = anywhere | (energy[:, _USUAL_FEATURES:].sum(axis=1) < 0.1 * energy.sum(axis=1))
-    uncovered = X[(old.score(X) > old.threshold) & ordinary]
-    room = min(_MOST_COMBINATIONS - len(old.Q), 12)
-    if len(uncovered) < 8 or room < 1:
-        return replace(model, habits=habits)
-    new = fit_combinations(uncovered, n_atoms=old.Q.shape[2], max_combinations=room, lam=old.threshold)
-    Q, tau = np.concatenate([old.Q, new.Q]), np.concatenate([old.tau, new.tau])
-    weighting = {"max_weight": old.max_weight, "reach": old.reach, "memory": old.memory}
-    joined = Combinations.from_bases(Q, tau, old.threshold, old.mu, **weighting)
-    return replace(model, habits=habits, combinations=joined)
+def _is_same(one: Incident, other: Incident) -> bool:
+    """Whether incidents of two trials are about one thing."""
+    alike = (has_alike(other.trace.sightings, sighting, ANY_HOUR, 1.0) for sighting in one.trace.sightings)
+    return _overlap(one, other) and any(alike)
 
 
-def _with_looks(model: ChangeModel, summary: Summary) -> ChangeModel:
-    """Give each tile the patterns that it lacks."""
-    old, pictures = model.patterns, summary.pictures.settled.items()
-    if not pictures:
-        return model
-    new = learn_patterns(pictures, old.shape[:2], least_members=1)
-    cosines = new.astype(np.float32) @ old.astype(np.float32).swapaxes(2, 3) / PATTERN_UNIT**2
-    new[np.square(cosines).max(axis=3) > 1 - NOTICED / 2] = 0
-    patterns = np.concatenate([old, new], axis=2)
-    used = patterns.any(axis=3)
-    order = np.argsort(~used, axis=2, kind="stable")[..., : min(used.sum(axis=2).max(), MOST_PATTERNS)]
-    patterns = np.take_along_axis(patterns, order[..., None], axis=2)
-    return replace(
-        model,
-        patterns=patterns,
-        visits=model.visits + summary.parts["change"].visits,
-        seconds=model.seconds + summary.seconds,
-    )
+def _quietened(
+    bundle: Bundle, trial: Trial, play: Callable[[Bundle], Trial], is_meant: Callable[[Incident], bool]
+) -> tuple[Bundle, list[Incident], list[Incident]]:
+    """Make examples of the incidents that are meant, until none is raised.
+
+    Returns the bundle, what it was taught, and all that it still raises.
+    """
+    taught: list[Incident] = []
+    for rounds_done in range(_ROUNDS):
+        meant = list(filter(is_meant, trial.frozen + trial.raised))
+        if rounds_done and not meant:
+            break
+        for incident in meant:
+            if not any(incident.kind == each.kind and _is_same(incident, each) for each in taught):
+                taught.append(incident)
+        bundle = _with_examples(bundle, meant) if meant else bundle
+        trial = play(bundle)
+    return bundle, sorted(taught, key=lambda each: (each.clip, each.start_s)), trial.raised
+
+
+def _with_examples(bundle: Bundle, incidents: Sequence[Incident]) -> Bundle:
+    excused, added = bundle.excused or Excused(), SightingList(MOST_SIGHTINGS)
+    for incident in incidents:
+        added.add(incident.trace.sightings)
+    harmless = np.vstack([excused.harmless, added.rows])
+    if len(harmless) > MOST_SIGHTINGS:
+        raise InputError(
+            f"a model holds at most {MOST_SIGHTINGS:,} harmless sightings; "
+            "train a new one on footage that includes the false alarms"
+        )
+    routes = [incident.trace.route for incident in incidents if len(incident.trace.route)]
+    bundle = _with_addition(bundle, Addition(Summary(_view_of(bundle)), True, routes))
+    return replace(bundle, excused=replace(excused, harmless=harmless))
+
+
+def _with_addition(base: Bundle, addition: Addition) -> Bundle:
+    parts: dict[str, Any] = {
+        kind.part: kind.training().add(model, addition) for kind, model in base.models() if kind.from_footage
+    }
+    seen = fit_reference(addition.summary.pictures, addition.summary.view)
+    return replace(base, outlook=base.outlook and _widened(base.outlook, seen), **parts)
 
 
 def _widened(old: ReferenceView, new: ReferenceView | None) -> ReferenceView:
@@ -199,22 +203,3 @@ def _widened(old: ReferenceView, new: ReferenceView | None) -> ReferenceView:
     blank = both(old.blank, seen) if old.blank and seen else old.blank or seen
     brightness, repeat_s = both(old.brightness, new.brightness), max(old.repeat_s, new.repeat_s)
     return replace(old, brightness=brightness, blank=blank, repeat_s=repeat_s)
-
-
-def _with_routes(model: TrackModel, summary: Summary) -> TrackModel:
-    """Put a node on each stretch of track that is far from all others. It has no say in the ELM's output."""
-    if not (model.window_s and model.alarm):
-        return model
-    # A live track may be judged at any of its points.
-    paths, steps = Tracks.of(summary.parts["tracks"].paths.items()), round(model.window_s * FASTEST_HZ)
-    X, quiet = describe(paths, model.window_s, sliding=True, steps=steps).X, 0.3 * model.alarm.level
-    for _ in range(_MOST_NEW_NODES):
-        raw, elm = model.raw(X), model.elm
-        if raw.max(initial=0) < quiet:
-            break
-        node = ((model.inputs(X[[raw.argmax()]]) - elm.centre) * elm.scale).astype(np.float32)
-        beta = np.concatenate([np.zeros(1, np.float32), elm.beta])
-        model = replace(
-            model, elm=replace(elm, nodes=np.vstack([node, elm.nodes]), beta=beta, usual=elm.usual + 1)
-        )
-    return model

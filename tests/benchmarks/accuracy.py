@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from tests import data
 from tests.benchmarks.timing import Row
+from tests.van import teach_van
 
 FIGURES = {
     "frame_auc": ("frame AUC", ".4f"),
@@ -49,6 +50,14 @@ def compare(name, evaluate, targets):
             yield Row(what, f"{bound:{form}}", measured, online[key] >= bound)
 
 
+def after_van(model):
+    found = teach_van(model)
+    left, before = found["events_of_taught_van"], found["others_caught_before_van"]
+    kept = before - found["others_lost_to_van"]
+    what = "ped1, after `--more` with the van: its events; events without a vehicle still caught"
+    return Row(what, "0; all", f"{left}; {kept} of {before}", not left and kept == before)
+
+
 def run():
     if not data.DATA:
         return
@@ -62,6 +71,7 @@ def run():
                 yield Row(
                     "ped1: detected frames whose box meets the mask", "90%", f"{share:.1%}", share >= 0.9
                 )
+                yield after_van(model)
             if name == "office":
                 ordinary = partial(data.evaluate_ordinary, model)
                 yield from compare("office, an ordinary 24 hours", ordinary, ORDINARY_TARGETS)
