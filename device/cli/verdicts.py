@@ -31,13 +31,13 @@ def verdict(
     ] = None,
     choice: Annotated[
         Literal["harmless", "real", "undo"] | None,
-        typer.Argument(metavar="harmless|real|undo", help="What it turned out to be."),
+        typer.Argument(metavar="VERDICT", help="What it turned out to be."),
     ] = None,
     recent: Annotated[
         bool, typer.Option("--recent", help=f"List the latest {_RECENT} incidents, with their ids.")
     ] = False,
     count: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=_MOST_RECENT, help="List only, or up to, so many.")
+        int | None, typer.Option(metavar="N", min=1, max=_MOST_RECENT, help="How many to list.")
     ] = None,
     state: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="The state folder. By default, all default ones.")
@@ -88,7 +88,7 @@ def _give(folders: list[Path], identity: str, choice: str, as_json: bool) -> Non
     elif in_force:
         print(f"{incident['camera']} has taken it: from now on {_EFFECTS[choice]}.")
     else:
-        print(f"Stored. {incident['camera']} is not running; once it is, {_EFFECTS[choice]}.")
+        print(f"Stored, as {incident['camera']} is not running. From its next start {_EFFECTS[choice]}.")
 
 
 def _list(

@@ -9,6 +9,7 @@ import re
 import secrets
 import socket
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _GROUP_AND_OTHERS = 0o077
 _MAX_NAME = 60
+_VISIT_S = 2.0
+"""How long `run` waits for its folder, which a command may be holding for a moment."""
 _STORED = "lock", "socket", "device-suffix", "outbox.db*", "disarmed-*", "deployed", "camera-certificates"
 """What oddwatch keeps in a state folder, apart from `media`, which looks after its own modes."""
 
@@ -43,19 +46,20 @@ def reached_key(fingerprint: str) -> str:
 
 
 @contextmanager
-def open_state(folder: Path, *, mend: bool = True) -> Iterator[State]:
-    """Hold `folder`, which no other process can then use. `mend` is as for `Store`."""
+def open_state(folder: Path, *, visit: bool = False) -> Iterator[State]:
+    """Hold `folder`, which no other process can then use.
+
+    A `visit` is a command's short use of it, which neither waits for the folder nor mends the store.
+    """
     with ExitStack() as stack:
         with _usable(folder):
             used = (folder / "lock").exists()
             lock = stack.enter_context(open(folder / "lock", "a", opener=_open_private))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not _take_lock(lock.fileno(), 0 if visit else _VISIT_S):
                 raise InUseError(
                     f"Another oddwatch is using {folder}: stop it, or give this one its own state folder."
-                ) from None
-        store = stack.enter_context(closing(Store(folder / "outbox.db", expected=used, mend=mend)))
+                )
+        store = stack.enter_context(closing(Store(folder / "outbox.db", expected=used, mend=not visit)))
         yield State(store, Outbox(store))
 
 
@@ -127,6 +131,17 @@ def check_name(name: str, what: str) -> str:
             f"use 1 to {_MAX_NAME} printable characters, without /, + or #."
         )
     return name
+
+
+def _take_lock(descriptor: int, wait_s: float) -> bool:
+    deadline = time.monotonic() + wait_s
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.05)
 
 
 def _open_private(path: str, flags: int) -> int:

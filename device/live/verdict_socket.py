@@ -42,7 +42,7 @@ def ask(folder: Path, method: Method, *arguments: object) -> Any:
             raise InputError(f"Cannot open {folder}: give this command as the user who owns it.") from None
         except (OSError, json.JSONDecodeError):
             break
-        with suppress(InUseError), open_state(folder, mend=False) as state:
+        with suppress(InUseError), open_state(folder, visit=True) as state:
             return getattr(Verdicts(state.store), method)(*arguments)
         time.sleep(_RETRY_S)
     raise InputError(f"The oddwatch that uses {folder} does not answer: restart it, and try again.")

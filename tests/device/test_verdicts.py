@@ -4,14 +4,14 @@ import json
 import socket
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 
 from oddwatch.device.cli import main
 from oddwatch.device.live import verdict_socket
-from oddwatch.device.live.state import state_home
+from oddwatch.device.live.state import open_state, state_home
 from oddwatch.device.live.verdict_socket import answering
 from oddwatch.device.messages import Messages
 from oddwatch.device.store import database, file, incidents, verdicts
@@ -214,6 +214,14 @@ def test_a_damaged_store_is_left_for_run_and_hides_no_other(oddwatch, folder, id
     assert main(["verdict"]) == 1
     out, err = capsys.readouterr()
     assert identity in out and "is damaged" in err and path.read_bytes() == before
+
+
+def test_a_run_that_starts_during_the_command_waits_for_it(folder, identity):
+    with ExitStack() as command:
+        command.enter_context(open_state(folder, visit=True))
+        threading.Timer(0.1, command.close).start()
+        with open_store(folder) as store:
+            assert Verdicts(store).matching(identity)
 
 
 def test_the_command_waits_for_the_camera_however_long_the_folder_is_named(oddwatch, tmp_path, monkeypatch):
