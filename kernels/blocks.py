@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.simd import load, store
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats, fade
 
@@ -52,7 +52,7 @@ def heading(x: float, y: float) -> tuple[int, int, np.float32]:
     return int(turn) & 7, (int(turn) + 1) & 7, np.float32(turn - int(turn))
 
 
-@kernel
+@lean_kernel
 def tally(cells: Cells, trails: Floats, count: int, interval_s: float, seconds: Floats) -> None:
     """Add to `seconds` (rows, columns, DIRECTIONS + SPEED_BINS) the time in each direction and speed."""
     for i in range(count):
@@ -64,7 +64,7 @@ def tally(cells: Cells, trails: Floats, count: int, interval_s: float, seconds: 
         bins[DIRECTIONS + min(int(np.log2(speed / SLOWEST) * OCTAVE_BINS), SPEED_BINS - 1)] += weight
 
 
-@kernel
+@lean_kernel
 def describe(
     cells: Cells, trails: Floats, count: int, place: Place, slots: Cells, blocks: Cells, X: Floats
 ) -> int:
@@ -112,7 +112,7 @@ def describe(
     return found
 
 
-@kernel
+@lean_kernel
 def warm(
     heat: Floats, causes: Floats, blocks: Cells, X: Floats, errors: Floats, kept: float, squared: bool
 ) -> float:

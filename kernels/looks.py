@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.kernels.appearance import LOG
-from oddwatch.kernels.jit import kernel
+from oddwatch.kernels.jit import kernel, lean_kernel
 from oddwatch.kernels.scaling import Bytes
 from oddwatch.kernels.trails import Floats
 
@@ -16,7 +16,7 @@ CHROMA_STEPS = 0.4
 NEIGHBOURS = 24
 
 
-@kernel
+@lean_kernel
 def shrink(half: Bytes, chroma: Floats, cell_rows: int, cell_columns: int, out: Bytes) -> None:
     """Fill `out` (3, rows, columns) with each patch's mean log brightness, U and V.
 
@@ -36,6 +36,36 @@ def shrink(half: Bytes, chroma: Floats, cell_rows: int, cell_columns: int, out: 
         out[0, row, column] = round(UNIT * (logs / cells - LOG[0]))
         out[1, row, column] = round(128 + CHROMA_STEPS * u / cells)
         out[2, row, column] = round(128 + CHROMA_STEPS * v / cells)
+
+
+@lean_kernel
+def level(thumbnails: Bytes, watched: NDArray[np.bool_], out: NDArray[np.int16]) -> None:
+    """Write `thumbnails` (n, 3, rows, columns) less each plane's mean, and 0 where they are not `watched`."""
+    flags = watched.reshape(-1)
+    planes, levelled, count = thumbnails.reshape(-1, len(flags)), out.reshape(-1, len(flags)), 0
+    for flag in flags:
+        count += int(flag)
+    for i in range(len(planes)):
+        summed = 0
+        for j in range(len(flags)):
+            summed += int(planes[i, j] * flags[j])
+        mean = summed // max(count, 1)
+        for j in range(len(flags)):
+            levelled[i, j] = (planes[i, j] - mean) * flags[j]
+
+
+@lean_kernel
+def average_misfit(now: Floats, shares: Floats, accepted: Floats, averages: Floats, lately: Floats) -> None:
+    """Move `accepted` towards the misfit `now`, and both `averages` towards what exceeds it.
+
+    `shares` are the steps of `accepted` up and down, and of each average. `lately` gets their geometric mean.
+    """
+    for row, column in np.ndindex(now.shape):
+        new = now[row, column] - accepted[row, column]
+        accepted[row, column] += new * shares[0 if new > 0 else 1]
+        for k in range(2):
+            averages[k, row, column] += (max(new, 0) - averages[k, row, column]) * shares[2 + k]
+        lately[row, column] = np.sqrt(averages[0, row, column] * averages[1, row, column])
 
 
 @kernel

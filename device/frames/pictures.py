@@ -64,8 +64,12 @@ class PictureColour(NamedTuple):
             return None
         if picture.format.name not in _PLANAR:
             picture = VideoReformatter().reformat(picture, format="yuv420p", threads=1)
-        u, v = (np.rot90(plane_view(plane), self.quarter_turns) for plane in picture.planes[1:])
-        return u, v
+        u, v, turns = (
+            plane_view(VideoPlane(picture, 1)),
+            plane_view(VideoPlane(picture, 2)),
+            self.quarter_turns,
+        )
+        return (np.rot90(u, turns), np.rot90(v, turns)) if turns else (u, v)
 
 
 def plane_view(plane: VideoPlane) -> Bytes:

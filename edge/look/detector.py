@@ -16,13 +16,14 @@ from oddwatch.edge.scene import Scene
 from oddwatch.edge.settled import UPDATE_S
 from oddwatch.kernels.appearance import ABSORB_S
 from oddwatch.kernels.dwelling import KEPT_S
-from oddwatch.kernels.looks import misfit
+from oddwatch.kernels.looks import average_misfit, level, misfit
 
 _WORST = 4
 """The score is the mean of this many patches, which a person who is near enough to matter fills."""
-_AVERAGES_S = np.array([4, 24], np.float32).reshape(2, 1, 1)
+_AVERAGES_S = 4, 24
 """A misfit is the geometric mean of two averages. The long one keeps someone who stops before the lens for
 a moment from setting the threshold, and the short one lets the score fall once a thing has gone."""
+_SHARES = np.float32(UPDATE_S) / np.array([ABSORB_S, KEPT_S, *_AVERAGES_S], np.float32)
 _NOISE = 2
 """A thumbnail that is within so many steps of the last one that was judged fits just as well."""
 
@@ -41,11 +42,17 @@ class LookDetector(Detector):
         # The first cell of each row and column of patches.
         self._starts = [np.arange(n) * cells // n for n, cells in zip(shape, scene.view.cells, strict=True)]
         self._watched = ~self._any_in_patch(~scene.watched)
-        self._known = self._levelled(model.thumbnails)
+        self._known = self._levelled(np.array(model.thumbnails, order="C"))
         self._judged = np.zeros(model.thumbnails.shape[1:], np.int16)
-        self._misfit, self._accepted, self._heat = np.zeros((3, *shape), np.float32)
+        self._misfit, self._accepted, self._lately, self._heat = np.zeros((4, *shape), np.float32)
         self._averages = np.zeros((2, *shape), np.float32)
         self._occupied_s = np.full(shape, -np.inf)
+        # A tile belongs to the patch that holds its centre.
+        rows, columns = (
+            np.searchsorted(starts, 2 * np.arange(tiles) + 2, "right") - 1
+            for starts, tiles in zip(self._starts, scene.view.tiles, strict=True)
+        )
+        self._patch_of_tile = rows[:, None] * shape[1] + columns
         self._updates, self._score, self._fresh = 0, 0.0, True
 
     def _any_in_patch(self, cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -54,10 +61,9 @@ class LookDetector(Detector):
 
     def _levelled(self, thumbnails: Bytes) -> NDArray[np.int16]:
         """Return rows without the level of each plane, which exposure and white balance set."""
-        planes = thumbnails.astype(np.int16) * self._watched
-        level = planes.sum(axis=(2, 3), keepdims=True) // max(int(self._watched.sum()), 1)
-        levelled: NDArray[np.int16] = (planes - level.astype(np.int16)) * self._watched
-        return levelled.reshape(len(planes), -1)
+        levelled = np.empty(thumbnails.shape, np.int16)
+        level(thumbnails, self._watched, levelled)
+        return levelled.reshape(len(levelled), -1)
 
     def take_over(self, earlier: Self) -> None:
         # Starting afresh would accept whatever is there now.
@@ -77,18 +83,12 @@ class LookDetector(Detector):
             misfit(self._known, self._levelled(seen[None])[0], self._misfit.reshape(-1))
         if self._fresh:
             self._accepted[:], self._fresh = self._misfit, False
-        new = self._misfit - self._accepted
-        self._accepted += new * np.where(new > 0, UPDATE_S / ABSORB_S, UPDATE_S / KEPT_S)
-        self._averages += (np.maximum(new, 0) - self._averages) * (UPDATE_S / _AVERAGES_S)
-        lately = np.sqrt(self._averages[0] * self._averages[1])
+        lately = self._lately
+        average_misfit(self._misfit, _SHARES, self._accepted, self._averages, lately)
 
         # Light alone also makes patches misfit. Only where something has come can they raise an event.
         occupied, now_s = scene.settled.occupied(), scene.settled.updates * UPDATE_S
-        if occupied.any():
-            staying = np.zeros(scene.view.cells, np.bool_)
-            rows, columns = scene.view.tiles
-            staying[2 : 2 * rows + 2 : 2, 2 : 2 * columns + 2 : 2] = occupied
-            self._occupied_s[self._any_in_patch(staying)] = now_s
+        self._occupied_s.put(self._patch_of_tile[occupied], now_s)
         most = np.where(now_s - self._occupied_s < KEPT_S, np.inf, RELEASE * SLIGHT)
         # What a quarter of the view misfits by is the light's doing too.
         common = np.sort(lately, axis=None)[3 * lately.size // 4]

@@ -64,8 +64,11 @@ class MotionDetector(Detector):
         if count and self._recurring is not None and float(errors.sum()) > self._strange / 8:
             self._discount(scene, self._recurring, errors)
         self._clock_s += scene.interval_s
-        kept = math.exp(-scene.interval_s / self._heat_s)
-        norm = warm(self._heat, self._causes, blocks.index, blocks.X, errors, kept, self._squared)
+        norm = 0.0
+        # Once all heat has faded, a still view needs nothing more.
+        if count or (self._recent and self._recent[-1][1]):
+            kept = math.exp(-scene.interval_s / self._heat_s)
+            norm = warm(self._heat, self._causes, blocks.index, blocks.X, errors, kept, self._squared)
         self._recent.append((self._clock_s, norm))
         least = _SUSTAIN_FRAMES if scene.sparse else 1
         while len(self._recent) > least and self._clock_s - self._recent[0][0] > SUSTAIN_S:

@@ -71,8 +71,8 @@ def test_after_doctor_run_compiles_nothing_and_imports_nothing_heavy(oddwatch, a
     assert "-bit vectors" in report and "warm, in " in report and "% of a core" in report
     _, state = run(*arguments)
     assert state["compiled"] == []
-    # Numba itself imports `scipy.linalg`, to look for BLAS.
-    heavy = {"sklearn", "onnx", "onnxruntime", "oddwatch.edge.training"}
+    # Numba imports `scipy.linalg` on loading a kernel that calls one of NumPy's reductions, such as `argmin`.
+    heavy = {"sklearn", "onnx", "onnxruntime", "oddwatch.edge.training", "scipy.linalg"}
     heavy |= {f"scipy.{part}" for part in ("ndimage", "optimize", "sparse", "spatial", "special", "stats")}
     assert not heavy & set(state["modules"])
 

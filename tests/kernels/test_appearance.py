@@ -149,6 +149,22 @@ def test_a_thumbnail_holds_the_mean_of_each_patch(seed):
     np.testing.assert_allclose(out, twin.shrink(half, chroma, 4, 7), atol=0.501)
 
 
+def test_thumbnails_are_levelled(seed):
+    rng, out = np.random.default_rng(seed), np.ones((2, 3, 4, 7), np.int16)
+    thumbnails, watched = rng.integers(0, 256, out.shape, np.uint8), rng.random((4, 7)) < 0.8
+    looks.level(thumbnails, watched, out)
+    np.testing.assert_array_equal(out, twin.level(thumbnails, watched))
+
+
+def test_misfits_are_averaged(seed):
+    rng = np.random.default_rng(seed)
+    planes, shares = rng.random((5, 4, 7), np.float32), rng.random(4, np.float32)
+    (now, accepted, lately), averages = planes[:3], planes[3:]
+    expected = twin.average_misfit(now, shares, accepted, averages)
+    looks.average_misfit(now, shares, accepted, averages, lately)
+    np.testing.assert_allclose([accepted, *averages, lately], expected, atol=1e-6)
+
+
 def test_patches_are_compared_with_the_nearest_thumbnails(seed):
     rng, out = np.random.default_rng(seed), np.zeros(35, np.float32)
     seen, *known = rng.integers(-180, 180, (2 + 20 * seed, 105), np.int16)

@@ -147,6 +147,16 @@ def shrink(half, chroma, rows, columns):
     return np.moveaxis([[patch.mean(axis=(1, 2)) for patch in strip] for strip in patches], 2, 0)
 
 
+def level(thumbnails, watched):
+    return (thumbnails - np.floor(thumbnails.mean(axis=(2, 3), where=watched, keepdims=True))) * watched
+
+
+def average_misfit(now, shares, accepted, averages):
+    new = now - accepted
+    short, long = averages + (np.maximum(new, 0) - averages) * shares[2:, None, None]
+    return accepted + new * np.where(new > 0, *shares[:2]), short, long, np.sqrt(short * long)
+
+
 def misfit(known, seen):
     squares = (known - seen.astype(float)) ** 2
     nearest = squares[np.argsort(squares.sum(axis=1))[:24]]
