@@ -5,9 +5,10 @@ import numpy as np
 from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.frames import Floats, Frame
+from oddwatch.edge.frames import Bytes, Floats, Frame
 from oddwatch.edge.landmarks import Landmarks, contrast, edge_map
 from oddwatch.edge.scene import Scene
+from oddwatch.edge.view import View
 
 
 def same_view(model: Bundle, other: Bundle) -> bool:
@@ -24,9 +25,7 @@ def check_view(model: Bundle, frame: Frame | None, running: Bundle | None) -> No
     if not (model.view and model.outlook) or (running and same_view(model, running)):
         return
     if frame is not None:
-        scene = Scene(model.view)
-        scene.observe(frame.luma, frame.time_s, frame.limited_range)
-        picture = scene.small_picture
+        picture = _small_picture(model.view, frame)
         if _has_edges(model, edge_map(picture)):
             return
         if contrast(picture) > 0.3 * model.outlook.contrast:
@@ -35,6 +34,17 @@ def check_view(model: Bundle, frame: Frame | None, running: Bundle | None) -> No
         "the model is of another view than the running one, and the camera shows nothing to check it by; "
         "deploy it when the camera can see"
     )
+
+
+def shows_view(frame: Frame, model: Bundle) -> bool:
+    """Whether a frame shows the view that a model was trained on."""
+    return model.view is not None and _has_edges(model, edge_map(_small_picture(model.view, frame)))
+
+
+def _small_picture(view: View, frame: Frame) -> Bytes:
+    scene = Scene(view)
+    scene.observe(frame.luma, frame.time_s, frame.limited_range)
+    return scene.small_picture
 
 
 def _has_edges(model: Bundle, edges: Floats) -> bool:

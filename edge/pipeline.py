@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -41,6 +41,7 @@ class Pipeline:
         settings: Settings | None = None,
     ) -> None:
         self.settings, self.damaged_frames = Settings(), 0
+        self._divisors: Mapping[str, float] = {}
         self.examples: Sequence[Example] = ()
         self._backend, self._numbers = backend, itertools.count(1)
         self._start(_view_of(bundle))
@@ -116,7 +117,12 @@ class Pipeline:
         """Multiply scores by this from the next frame on."""
         self.settings = replace(self.settings, sensitivity=sensitivity)
         for cue in self._cues:
-            cue.set_sensitivity(sensitivity)
+            cue.set_sensitivity(sensitivity / self._divisors.get(cue.kind.event, 1))
+
+    def set_caution(self, divisors: Mapping[str, float]) -> None:
+        """Also divide the scores of these kinds of event, from the next frame on."""
+        self._divisors = divisors
+        self.set_sensitivity(self.settings.sensitivity)
 
     def step(
         self,

@@ -9,7 +9,7 @@ import numpy as np
 from oddwatch.edge.examples import Trace
 from oddwatch.edge.frames import Floats
 
-Health = Literal["starting", "ok", "offline", "frozen", "blocked", "moved"]
+Health = Literal["starting", "learning", "ok", "offline", "frozen", "blocked", "moved"]
 Box = tuple[int, int, int, int]
 """Left, top, right, bottom; the last two are exclusive."""
 

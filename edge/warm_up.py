@@ -1,13 +1,16 @@
 """Getting the kernels ready before a camera's first frame."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.frames import Frame
 from oddwatch.edge.pipeline import Pipeline
 from oddwatch.edge.regions import hot_spots
+from oddwatch.edge.view import View
 
 
 def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
@@ -27,13 +30,17 @@ def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
 
 
 def _play(pipeline: Pipeline) -> None:
-    """Show it something that moves across a texture, and then a jolt."""
-    view = pipeline.scene.view
+    for frame in made_up_frames(pipeline.scene.view):
+        pipeline.step(*frame)
+
+
+def made_up_frames(view: View) -> Iterator[Frame]:
+    """Yield something that moves across a texture, and then a jolt."""
     texture = np.random.default_rng(0).integers(0, 256, (view.height // 4 + 6, view.width // 4 + 6), np.uint8)
     texture = texture.repeat(4, axis=0).repeat(4, axis=1)
     picture = texture[: view.height, : view.width].copy()
     period_s = max(1 / view.rate_hz, 0.4)
     for index in range(22):
         picture[8:32, index : 24 + index] = texture[-24:, -24:]
-        pipeline.step(picture, index * period_s)
-    pipeline.step(np.roll(picture, 1, axis=1), 22 * period_s)
+        yield Frame(picture, index * period_s)
+    yield Frame(np.roll(picture, 1, axis=1), 22 * period_s)

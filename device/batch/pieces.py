@@ -66,9 +66,12 @@ class ScannedClip:
     """Which recording the clip is part of, from 0. Stream time starts again with each."""
     wall_s: float | None = None
     """Unix time at the clip's start, if it is dated."""
+    model: str | None = None
+    """The hash of the bundle, where that changes along the way."""
 
     def messages(self, numbering: Messages) -> Iterator[Message]:
         """The reports, with times from this clip's start. An event from an earlier clip starts below 0."""
+        numbering.model_hash = self.model or numbering.model_hash
         for report in (shifted(report, -self.offset_s) for report in self.reports):
             if isinstance(report, HealthChange):
                 yield numbering.health(

@@ -112,7 +112,7 @@ class _Reviewer:
                 review.timeline.mark("label", labelled_s[0], labelled_s[-1] + interval_s)
 
     def _change_health(self, piece: ScannedClip, change: HealthChange) -> None:
-        if change.notice:
+        if change.notice and change.health != "learning":
             self._review.notices[change.notice] += 1
         if self._fault and self._fault.health == change.health:
             return

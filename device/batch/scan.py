@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, islice
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from oddwatch.device.batch.pieces import HealthChange, Report, ScannedClip, Scan
 from oddwatch.device.batch.stitching import ScannedStretch, stitched
 from oddwatch.device.batch.stretches import Cut, Stretch, stretches
 from oddwatch.device.frames.footage import VideoClip
-from oddwatch.device.frames.recordings import join
+from oddwatch.device.frames.recordings import Recording, join
 from oddwatch.device.messages import Messages
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.backend import Backend
@@ -22,6 +22,9 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.results import Event, Health
 from oddwatch.export.report.album import Album
+
+if TYPE_CHECKING:
+    from oddwatch.device.learning.learner import Learner
 
 _PIECE_FRAMES = 500
 
@@ -75,6 +78,22 @@ def scan(
     next(scanned, None)  # This lets the workers go.
 
 
+def replay(
+    learner: "Learner",
+    clips: Sequence[VideoClip],
+    settings: Settings,
+    *,
+    album_maker: Callable[[], AlbumMaker] | None = None,
+) -> Iterator[ScannedClip]:
+    """Yield the outcome of playing the clips, in the order of their dates, to a camera that learns."""
+    numbers, recordings = {clip.name: number for number, clip in enumerate(clips)}, join(clips)
+    whole = Recording([clip for recording in recordings for clip in recording.clips])
+    stretch = Stretch(whole, [numbers[clip.name] for clip in whole.clips])
+    scanner = _Scanner(learner.bundle, settings, None, album_maker, None, stretch)
+    scanner.learner, scanner.breaks = learner, {recording.name for recording in recordings[1:]}
+    return scanner.pieces()
+
+
 def whole_clips(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
     """Join each clip's pieces."""
     for _, group in groupby(pieces, lambda piece: piece.number):
@@ -115,6 +134,9 @@ class _Scanner:
         self._pipeline = Pipeline(bundle, backend=backend, settings=settings)
         self._album_maker = album_maker() if album_maker else None
         self._running_up = stretch.first is not None
+        self.learner: Learner | None = None
+        self.breaks: set[str] = set()
+        """The clips that do not follow the one before."""
         self.open_before: Sequence[Event] = ()
         self.open_after: Sequence[Event] = ()
         self._status: tuple[Health, str | None] | None = None
@@ -137,6 +159,8 @@ class _Scanner:
                 continue
             if self._running_up:  # The cut lies after its clip's last frame.
                 self._end_run_up()
+            if index + 1 < len(numbers) and footage.clips[index + 1].name in self.breaks:
+                self._reports += self._pipeline.interrupt("the clip ended").events
             yield self._take_piece(self._finish() if index == len(numbers) - 1 else None)
 
     def _play(self, frames: Iterator[Frame], from_s: float, until_s: float) -> Iterator[ScannedClip]:
@@ -153,7 +177,12 @@ class _Scanner:
                 yield self._take_piece()
 
     def _step(self, number: int, frame: Frame) -> None:
-        result, self._latest_s = self._pipeline.step(*frame), frame.time_s
+        learner, pipeline = self.learner, self._pipeline
+        if learner and learner.bundle is not pipeline.bundle:
+            self._reports += pipeline.swap(learner.bundle)
+        result, self._latest_s = pipeline.step(*frame), frame.time_s
+        if learner:
+            result = learner.step(pipeline, frame, result)
         if self._on_frame or self._album_maker:
             incidents = self._pipeline.open_incidents
             scanned = ScannedFrame(self._number, self._name, number, self._offset_s, frame, result, incidents)
@@ -199,6 +228,7 @@ class _Scanner:
             self._pipeline.damaged_frames - self._damaged_before,
             album,
             wall_s=self._wall_s,
+            model=self._pipeline.bundle.hash if self.learner else None,
         )
         self._first_frame += len(times_s)
         self._damaged_before += piece.damaged_frames

@@ -23,6 +23,7 @@ for _command in (
     models.train,
     review.scan,
     review.evaluate,
+    review.replay,
     live.run,
     verdicts.verdict,
     models.export,

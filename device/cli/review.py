@@ -8,6 +8,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,8 +30,9 @@ from oddwatch.device.cli.arguments import (
     check_report_name,
     check_table_name,
 )
-from oddwatch.device.cli.console import print_table, progress_bar
-from oddwatch.device.cli.scanning import scan_with_progress
+from oddwatch.device.cli.console import print_table, progress_bar, wrote_model
+from oddwatch.device.cli.scanning import scan_with_progress, shown
+from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
     from oddwatch.device.frames.footage import VideoClip
@@ -103,6 +105,76 @@ def scan(
                 table.write(scanned.score_rows())
     if report and review:
         write_whole(report, review.page(), private=True)
+
+
+def replay(
+    videos: Videos,
+    base: Annotated[
+        Path | None,
+        typer.Option("--base", metavar="MODEL", help="Start from this bundle, and not from nothing."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the last bundle.")
+    ] = None,
+    false_alarms_per_day: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="How many events a day of ordinary footage may give.  [default: 5]"),
+    ] = None,
+    report: Report = None,
+    start: Start = None,
+    camera: CameraName = None,
+    fps: Fps = None,
+    zones: Zones = None,
+    ignore: Ignore = None,
+) -> None:
+    """Print the events that a camera would have raised while it learned from this footage.
+
+    Example: oddwatch replay recordings/week -o yard.npz --report week.html
+    """
+    from tempfile import TemporaryDirectory
+
+    from oddwatch.device.areas import parse_settings
+    from oddwatch.device.batch import scan as scanning
+    from oddwatch.device.batch.merging import CAMERA, check_output, contents
+    from oddwatch.device.frames.footage import find_clips
+    from oddwatch.device.learning.learner import Learner
+    from oddwatch.device.learning.workers import Foreground
+    from oddwatch.device.messages import to_json
+    from oddwatch.edge import Pipeline
+    from oddwatch.edge.training.budget import check_budget
+    from oddwatch.export import load, save
+    from oddwatch.export.atomic import write_whole
+
+    if false_alarms_per_day is not None:
+        check_budget(false_alarms_per_day)
+    settings, given = parse_settings(zones or (), ignore or ()), load(base) if base else None
+    if given:
+        Pipeline(given, settings=settings)
+    if output:
+        check_output(output, contents(given) | {CAMERA})
+    clips = find_clips(videos, start=start, camera=camera, fps=fps)
+    _check_outputs([output, report], [], clips)
+    with TemporaryDirectory(prefix="oddwatch-") as folder:
+        learner = Learner("replay", Path(folder), given, Foreground(), false_alarms_per_day)
+        review = _new_review(report, learner.bundle, clips) if report else None
+        clips = _readable(clips)
+        numbering = scanning.repeatable_numbering(learner.bundle, clips)
+        for scanned in shown(partial(scanning.replay, learner, clips, settings), clips, review):
+            for message in scanned.messages(numbering):
+                print(to_json(message), flush=True)
+        if output:
+            learner.finish()
+    if report and review:
+        review.model = learner.bundle.hash[:8]
+        write_whole(report, review.page(), private=True)
+    if not learner.ready:
+        raise InputError(
+            "This footage is too short to learn from as it plays, which takes 10 minutes: "
+            "give more, or use `oddwatch train`."
+        )
+    if output:
+        save(learner.bundle, output)
+        log.info("%s", wrote_model(output, learner.bundle.hash))
 
 
 def evaluate(

@@ -55,6 +55,16 @@ def scan_with_progress(
         map=ClipMap(clips),
         on_frame=on_frame,
     )
+    return shown(play, clips, review, labels)
+
+
+def shown(
+    play: Callable[..., Iterator[ScannedClip]],
+    clips: Sequence[VideoClip],
+    review: Review | None,
+    labels: Labels | None = None,
+) -> Iterator[ScannedClip]:
+    """Yield what `play` does. It is given an `album_maker` if there is a `review`."""
     if review:
         from oddwatch.device.batch.cards import CardMaker
         from oddwatch.device.batch.reviewing import reviewed
@@ -93,7 +103,7 @@ def _with_warnings(pieces: Iterable[ScannedClip]) -> Iterator[ScannedClip]:
                 if isinstance(report, HealthChange):
                     health = report.health
                     view = _LOST_VIEWS.get(health, view)
-                    if report.notice:
+                    if report.notice and health != "learning":
                         log.warning("%s: %s", name, report.notice, extra={"once": True})
             # In a recording the view may have been lost in an earlier clip.
             view = _LOST_VIEWS.get(health, view)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from oddwatch.edge.bundle import KINDS, Bundle
+from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Floats
 from oddwatch.edge.kinds import Alarm
 from oddwatch.edge.text import DAY_S, duration
@@ -19,6 +20,12 @@ class Evidence(NamedTuple):
     peaks: Floats
     seconds: float
     least_level: float
+
+
+def check_budget(per_day: float) -> None:
+    """Refuse a number of false alarms a day that no threshold can be set for."""
+    if not 0 < per_day <= 10_000:
+        raise InputError(f"false alarms a day must be above 0 and at most 10000, not {per_day:g}")
 
 
 def with_alarms(bundle: Bundle, alarms: Mapping[str, Alarm]) -> Bundle:

@@ -9,6 +9,7 @@ import numpy as np
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes, Clip
 from oddwatch.edge.text import duration
+from oddwatch.edge.training.budget import check_budget
 from oddwatch.edge.training.fitting import Trained, calibrate, fit, hide_clock
 from oddwatch.edge.training.masks import mask_cells
 from oddwatch.edge.training.passes import Map, Passes, Progress, choose_view
@@ -28,10 +29,7 @@ def train(
 
     What is black in `mask`, a picture of any size, is ignored.
     """
-    if not 0 < false_alarms_per_day <= 10_000:
-        raise InputError(
-            f"false alarms a day must be above 0 and at most 10000, not {false_alarms_per_day:g}"
-        )
+    check_budget(false_alarms_per_day)
     if not clips:
         raise InputError("there is no footage to learn from; give at least one video")
     passes = Passes(map, progress)

@@ -26,6 +26,8 @@ Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 Progress = Callable[[str, int, int], None]
 Look = tuple[int, Bytes]
 """A clip's number and its typical picture."""
+FIRST_FRAMES = 30
+"""So many tell a stream's rate."""
 _CANDIDATES = 9
 _KEPT_LOOKS = 128
 
@@ -98,12 +100,16 @@ class Summarised(NamedTuple):
 
 def choose_view(clip: Clip) -> View:
     """Return the working size and rate for footage that starts like this clip."""
-    sizes, times = zip(
-        *((frame.luma.shape, frame.time_s) for frame in islice(clip.frames(), 30)), strict=True
+    shapes, times_s = zip(
+        *((frame.luma.shape, frame.time_s) for frame in islice(clip.frames(), FIRST_FRAMES)), strict=True
     )
-    interval_s = float(np.median(np.diff(times))) if len(times) > 1 else 0
-    height, width = sizes[0]
-    return View.for_source(width, height, 1 / interval_s if interval_s > 0 else FASTEST_HZ)
+    return view_for(shapes[0], times_s)
+
+
+def view_for(shape: tuple[int, ...], times_s: Sequence[float]) -> View:
+    """Return the same for pictures of this shape that come at these times."""
+    interval_s = float(np.median(np.diff(times_s))) if len(times_s) > 1 else 0
+    return View.for_source(shape[1], shape[0], 1 / interval_s if interval_s > 0 else FASTEST_HZ)
 
 
 def _folded(clips: Sequence[Clip]) -> list[FoldedClip]:

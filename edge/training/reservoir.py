@@ -38,6 +38,12 @@ class Reservoir:
         self._trim()
         return [item for _, item in self._kept]
 
+    def cutoff_for(self, size: int) -> float:
+        """Return the cutoff under which the arrays take at most so many bytes."""
+        sizes = np.cumsum([item.nbytes for item in self.items()])
+        first_over = int(np.searchsorted(sizes, size, "right"))
+        return self._kept[first_over][0] if first_over < len(sizes) else self.cutoff
+
     def arrays(self, name: str) -> Arrays:
         """Return what `restore` needs, under names that start with `name`."""
         items = self.items()

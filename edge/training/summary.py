@@ -1,6 +1,7 @@
 """What training keeps of footage: sums and samples of bounded size, from which a bundle can be fitted."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.edge.bundle import KINDS
+from oddwatch.edge.examples import Example
 from oddwatch.edge.flatten import Arrays
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.pipeline import Pipeline
@@ -29,6 +31,8 @@ class Summary:
         """What each kind keeps, by the name of its part."""
         self.scores = Scores()
         """How models that had not learned this footage scored it. They set the thresholds."""
+        self.examples: Sequence[Example] = ()
+        """The owner's verdicts, which a fit may use as labels. They are neither merged nor stored."""
 
     @property
     def seconds(self) -> float:
@@ -48,6 +52,17 @@ class Summary:
         for (_, mine, name), (_, theirs, _) in zip(self._values(), other._values(), strict=True):
             mine[name] += theirs[name]
         self.scores = self.scores.joined(other.scores)
+
+    def samples(self) -> dict[str, Reservoir]:
+        """Return the uniform samples, by their paths."""
+        values = {path: holder[name] for path, holder, name in self._values()}
+        del values["pictures/longest_repeat"]
+        return {path: value for path, value in values.items() if isinstance(value, Reservoir)}
+
+    def thin(self, cutoffs: Mapping[str, float]) -> None:
+        """Keep of each sample, from now on too, only what has a key under the cutoff for its path."""
+        for path, sample in self.samples().items():
+            sample.cutoff = min(sample.cutoff, cutoffs.get(path, math.inf))
 
     def arrays(self) -> Arrays:
         """Return all but the view, as `numpy.savez` can store it."""
@@ -76,27 +91,42 @@ class Summary:
 
 
 class Summariser:
-    """Plays one stream through a pipeline, and sums up what its scene measures and its detectors score."""
+    """Sums up what one pipeline's scene measures and its detectors score."""
 
     def __init__(self, pipeline: Pipeline, seed: int = 0) -> None:
         self._pipeline, self._keys = pipeline, Random(seed)
         self._ticks = TickCounter(pipeline.scene.view)
+        self._begin()
+
+    def _begin(self) -> None:
+        self.summary, self._recorder = Summary(self._pipeline.scene.view), ScoreRecorder(self._pipeline)
+        """Of the frames since the last `take`, as yet without their scores."""
+        self._parts = [*self.summary.parts.values(), self.summary.pictures]
+
+    def learn(self, time_s: float) -> None:
+        """Take in the frame that the pipeline has just analysed."""
+        pipeline, summary = self._pipeline, self.summary
+        for part in self._parts:
+            part.learn(pipeline.scene, self._keys)
+        summary.pictures.note_repeat(pipeline.monitor.repeats.exact_s)
+        self._ticks.count(pipeline.scene, float(time_s), summary.clock)
+        self._recorder.record(time_s)
+
+    def take(self) -> Summary:
+        """Return the summary so far, and begin another."""
+        summary = self.summary
+        summary.scores = self._recorder.scores()
+        self._begin()
+        return summary
 
     def play(self, frames: Iterable[Frame], *, last: bool = False) -> Summary:
         """Return the summary of the stream's next frames. After the `last`, tracks under way count too."""
-        pipeline, summary = self._pipeline, Summary(self._pipeline.scene.view)
-        scene, recorder = pipeline.scene, ScoreRecorder(pipeline)
-        parts = [*summary.parts.values(), summary.pictures]
+        pipeline = self._pipeline
         for frame in frames:
             if pipeline.step(*frame).analysed:
-                for part in parts:
-                    part.learn(scene, self._keys)
-                summary.pictures.note_repeat(pipeline.monitor.repeats.exact_s)
-                self._ticks.count(scene, float(frame.time_s), summary.clock)
-                recorder.record(frame.time_s)
+                self.learn(frame.time_s)
         if last:
             pipeline.interrupt("end")
-            for part in parts:
-                part.learn(scene, self._keys)
-        summary.scores = recorder.scores()
-        return summary
+            for part in self._parts:
+                part.learn(pipeline.scene, self._keys)
+        return self.take()

@@ -1,0 +1,76 @@
+"""Cuts what a pipeline sees into periods, for a camera that learns."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from oddwatch.edge.examples import SightingList
+from oddwatch.edge.frames import Frame
+from oddwatch.edge.hour.model import clock_at
+from oddwatch.edge.pacing import GAP_S
+from oddwatch.edge.pipeline import Pipeline
+from oddwatch.edge.text import DAY_S
+from oddwatch.edge.training.periods import HOUR_S, Period, Span
+from oddwatch.edge.training.summary import Summariser
+
+FIRST_PERIOD_S = 300
+"""Periods start this short, and are then as long as all the footage before them, up to an hour."""
+_MOST_SIGHTINGS = 128
+
+
+class Observer:
+    """Follows one pipeline for as long as its working size stays. `past` spans the periods before."""
+
+    def __init__(self, pipeline: Pipeline, past: Span) -> None:
+        self.pipeline, self._summariser = pipeline, Summariser(pipeline, seed=past.end_s)
+        self.age_s, self._start_s, self._earlier_s = float(past.end_s), past.end_s, past.footage_s
+        self._time_s: float | None = None
+        self._wall_s: float | None = past.wall_s or None
+        self._sightings = SightingList(_MOST_SIGHTINGS)
+        self._cutoffs: Mapping[str, float] = {}
+        self._cutoffs_s = 0.0
+
+    @property
+    def footage_s(self) -> float:
+        """How much has been learned from, with the past."""
+        return self._earlier_s + self._summariser.summary.seconds
+
+    def set_cutoffs(self, cutoffs: Mapping[str, float], footage_s: float) -> None:
+        """From the next period on, sample only what would get into the samples of so much footage."""
+        self._cutoffs, self._cutoffs_s = cutoffs, footage_s
+
+    def advance(self, frame: Frame, hurry: bool) -> Period | None:
+        """Move the age on to a frame, whatever its health. Return the period that ends before it, if any.
+
+        In a `hurry` a period is no longer than the first.
+        """
+        passed_s = min(max(frame.time_s - (self._time_s or frame.time_s), 0), GAP_S)
+        if frame.wall_s and self._wall_s and frame.wall_s - self._wall_s > GAP_S and clock_at(self._wall_s):
+            passed_s = min(frame.wall_s - self._wall_s, DAY_S)
+        longest_s, ended = max(0 if hurry else self._earlier_s, FIRST_PERIOD_S), None
+        if self._summariser.summary.seconds >= longest_s or self.age_s + passed_s >= self._start_s + HOUR_S:
+            ended = self.take()
+            self._start_s = round(self.age_s + passed_s)
+        self.age_s, self._time_s, self._wall_s = self.age_s + passed_s, frame.time_s, frame.wall_s
+        return ended
+
+    def learn(self, frame: Frame) -> None:
+        """Take in the frame that the pipeline has just analysed."""
+        self._summariser.learn(frame.time_s)
+        if seen := self.pipeline.recogniser.seen:
+            self._sightings.add(seen)
+
+    def take(self) -> Period | None:
+        """End the period now, and return it unless it has no footage."""
+        summary, sightings = self._summariser.take(), self._sightings.rows
+        end_s = max(round(self.age_s), self._start_s + 1)
+        wall_s = round(self._wall_s) if self._wall_s and clock_at(self._wall_s) else 0
+        span = Span(self._start_s, end_s, round(summary.seconds), wall_s)
+        self.age_s = self._start_s = end_s
+        self._earlier_s, self._sightings = self._earlier_s + span.footage_s, SightingList(_MOST_SIGHTINGS)
+        # The longer the footage, the smaller the share of it that its samples hold.
+        share = self._cutoffs_s / max(self._earlier_s, self._cutoffs_s, 1)
+        self._summariser.summary.thin({path: share * cutoff for path, cutoff in self._cutoffs.items()})
+        if not span.footage_s:
+            return None
+        return Period(span, summary, sightings, np.full(len(sightings), float(span.start_s)))

@@ -1,0 +1,155 @@
+"""Fits a learning camera's next bundle to its periods."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.errors import InputError
+from oddwatch.edge.examples import MOST_SIGHTINGS, Example, Excused, SightingList, sightings_of
+from oddwatch.edge.frames import Floats
+from oddwatch.edge.matching import same_view
+from oddwatch.edge.recognition import ANY_HOUR, ROUTINE_HOURS
+from oddwatch.edge.text import DAY_S
+from oddwatch.edge.training.fitting import calibrate, fit, hide_clock
+from oddwatch.edge.training.periods import HOUR_S, MEMORY_S, Period, Span, joined
+from oddwatch.edge.training.scores import Scores
+from oddwatch.edge.view import View
+from oddwatch.kernels.sightings import count_days, has_alike
+
+ROUTINE_DAYS = 3
+_DAYS_APART_S = 16 * HOUR_S
+"""Two times at about one hour are on separate days if they are this far apart."""
+LEAST_SCORED_S, _LEAST_SPARSE_S = 290, 60
+"""The first thresholds rest on so much scored footage, or on less where that is all that an hour gave."""
+_SAMPLE_BYTES = 5_000_000
+_SPARE = 1.25
+"""Periods keep this many times their share of each sample, so that it can fill again as others go."""
+_MOST_RISE = 3.0
+"""Once a day of footage backs a threshold, another that is so many times higher would blind its cue."""
+_REAL_SIGHTINGS = 3
+"""A period has the like of a real incident if so many of its sightings are like that one's."""
+
+
+class Lesson(NamedTuple):
+    """What a refit needs beside the periods."""
+
+    working: Bundle
+    """The bundle in use. Its actions and harmless sightings are kept."""
+    view: View
+    """With the owner's mask, but without a burnt-in clock's."""
+    false_alarms_per_day: float
+    examples: Sequence[Example] = ()
+    insist: bool = False
+    """Whether to take even much higher thresholds, since the scene itself must have changed."""
+    ready: bool = False
+    """Whether the working bundle raises events."""
+
+
+class Refit(NamedTuple):
+    """The outcome."""
+
+    bundle: Bundle | None
+    """None if the working one is to stay."""
+    ready: bool
+    """Otherwise it raises no event, and only scores the footage that comes next."""
+    cutoffs: Mapping[str, float]
+    footage_s: float
+    """Further periods need only sample under `cutoffs`, which hold for this much footage."""
+
+
+def refit(spans: Sequence[Span], read: Callable[[Span], Period], lesson: Lesson) -> Refit:
+    """Fit to the periods at these spans. Raises InputError if the result is plainly worse."""
+    whole, working = _gathered(spans, read, lesson), lesson.working
+    summary = whole.summary
+    cutoffs = {path: _SPARE * each.cutoff_for(_SAMPLE_BYTES) for path, each in summary.samples().items()}
+    excused, routines = working.excused or Excused(), _routines(whole)
+    if lesson.ready and 2 * whole.span.footage_s < min(_footage_s(working), MEMORY_S):
+        # A model that the owner gave stays until the camera has seen half as much.
+        both = replace(excused, routines=_distinct(np.vstack([excused.routines, routines])))
+        return Refit(
+            replace(working, excused=both) if len(routines) else None, True, cutoffs, summary.seconds
+        )
+
+    hide_clock(summary)
+    scored_s, is_sparse = max(summary.scores.seconds.values(), default=0), whole.span.end_s > HOUR_S
+    if scored_s < (_LEAST_SPARSE_S if is_sparse else LEAST_SCORED_S):
+        bundle = None if lesson.ready else fit(summary, for_scoring=True).bundle
+        return Refit(bundle, lesson.ready, cutoffs, summary.seconds)
+    bundle = calibrate(fit(summary), summary, lesson.false_alarms_per_day).bundle
+    bundle = replace(bundle, actions=working.actions, excused=replace(excused, routines=routines))
+    if lesson.ready:
+        _check_no_worse(bundle, working, lesson.insist)
+    return Refit(bundle, True, cutoffs, summary.seconds)
+
+
+def _gathered(spans: Sequence[Span], read: Callable[[Span], Period], lesson: Lesson) -> Period:
+    """Merge the periods, but for those in which something real happened."""
+    whole, left_out = Period.empty(joined(spans), lesson.view), _with_real(spans, read, lesson.examples)
+    # Early models knew little, so their scores say little of the next one's.
+    scores_from_s = whole.span.end_s - max((whole.span.end_s - whole.span.start_s) / 2, DAY_S)
+    for span in spans:
+        if span not in left_out:
+            period = read(span)
+            if span.end_s <= scores_from_s:
+                period.summary.scores = Scores()
+            whole.merge(period)
+    whole.summary.examples = lesson.examples
+    return whole
+
+
+def _with_real(
+    spans: Sequence[Span], read: Callable[[Span], Period], examples: Sequence[Example]
+) -> set[Span]:
+    """Return the periods that hold a real incident, and up to half of the footage that holds its like."""
+    real = sightings_of(examples, "real")
+    found = {
+        span for span in spans for each in examples if each.verdict == "real" and span.holds(each.wall_s)
+    }
+    alike = {
+        span: sum(has_alike(real, sighting, ANY_HOUR, 1.0) for sighting in read(span).sightings)
+        for span in (spans if len(real) else ())
+    }
+    most_s = joined(spans).footage_s / 2
+    for span in sorted(alike, key=lambda span: -alike[span]):
+        if alike[span] >= _REAL_SIGHTINGS and sum(each.footage_s for each in found | {span}) <= most_s:
+            found.add(span)
+    return found
+
+
+def _routines(whole: Period) -> Floats:
+    """Return the sightings whose like came on several days, at about the same hour."""
+    days = np.zeros(len(whole.sightings), np.int32)
+    count_days(whole.sightings, whole.sighted_s, ROUTINE_HOURS, float(_DAYS_APART_S), days)
+    return _distinct(whole.sightings[days >= ROUTINE_DAYS])
+
+
+def _distinct(sightings: Floats) -> Floats:
+    kept = SightingList(MOST_SIGHTINGS // 10)
+    kept.add(sightings)
+    return kept.rows.copy()
+
+
+def _footage_s(bundle: Bundle) -> float:
+    """Return how much footage a bundle's thresholds rest on."""
+    return max((alarm.seconds for alarm in bundle.alarms().values()), default=0.0)
+
+
+def _check_no_worse(new: Bundle, working: Bundle, insist: bool) -> None:
+    if working.outlook and not same_view(new, working):
+        raise InputError("it does not fit the view")
+    if insist:
+        return
+    before, now = working.alarms(), new.alarms()
+    for kind, _ in working.models():
+        # A kind that calibrates itself has another unit in each fit.
+        if kind.from_footage and kind.training().CALIBRATION != "own" and kind.name in before:
+            if kind.name not in now:
+                raise InputError(f"it cannot judge {kind.name}")
+            if (
+                before[kind.name].seconds >= 0.9 * DAY_S
+                and now[kind.name].level > _MOST_RISE * before[kind.name].level
+            ):
+                raise InputError(f"its threshold for {kind.name} is over {_MOST_RISE:g} times as high")
