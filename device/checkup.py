@@ -55,7 +55,8 @@ def _outcome(trial: Callable[[], str]) -> TrialResult:
 
 def _try_camera(setup: CameraSetup, pins: Path, over: threading.Event) -> str:
     height, width = _first_frame(setup, pins, over).luma.shape
-    return f"{width}x{height}, model {setup.bundle.hash[:8]}"
+    model = f"model {setup.bundle.hash[:8]}" if setup.config.model else "learns its own model"
+    return f"{width}x{height}, {model}"
 
 
 def _first_frame(setup: CameraSetup, pins: Path, over: threading.Event) -> Frame:

@@ -117,4 +117,4 @@ class Recogniser:
 
 
 def _hour(clock: time.struct_time | None) -> float:
-    return NO_HOUR if clock is None else clock.tm_hour + clock.tm_min / 60
+    return NO_HOUR if clock is None else clock.tm_hour + clock.tm_min / 60 + clock.tm_sec / 3600

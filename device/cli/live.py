@@ -25,7 +25,8 @@ def demo() -> None:
 def run(
     context: typer.Context,
     model: Annotated[
-        Path | None, typer.Argument(metavar="MODEL", help="A bundle made by `oddwatch train`.")
+        str | None,
+        typer.Argument(metavar="[MODEL]", help="A bundle. Without one, the camera learns."),
     ] = None,
     source: Annotated[
         str | None,
@@ -50,10 +51,13 @@ def run(
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default, the host name and a stored suffix.")
     ] = None,
-    camera: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the model's name.")] = None,
+    camera: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, the model's name or else the host's.")
+    ] = None,
     state: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where to keep what must outlast a restart.")
     ] = None,
+    learn: Annotated[bool, typer.Option("--learn", help="Start from MODEL, and go on learning.")] = False,
     start: Start = None,
     fps: Fps = None,
     zones: Zones = None,
@@ -66,14 +70,16 @@ def run(
 ) -> None:
     """Watch one camera or a whole site, and publish events over MQTT.
 
-    Example: oddwatch run yard.npz rtsp://camera/substream --mqtt mqtt://broker
+    Example: oddwatch run rtsp://camera/substream --camera yard --mqtt mqtt://broker
     """
     context.with_resource(exit_on_stop_signal())
     if config is not None:
         _run_site(config, _typed(context), {"backend": backend, "state": state})
         return
-    if model is None or source is None:
-        context.fail(f"Missing argument '{'SOURCE' if model else 'MODEL'}': give MODEL SOURCE, or --config.")
+    if model is not None and "SOURCE" not in _typed(context) and _is_source(model, has_source=bool(source)):
+        model, source = None, model
+    if source is None:
+        context.fail("Missing argument 'SOURCE': give SOURCE, MODEL SOURCE, or --config.")
 
     from pydantic import SecretStr
 
@@ -84,8 +90,10 @@ def run(
     from oddwatch.device.live.state import check_name, name_from
 
     settings = parse_settings(zones or (), ignore or (), alert_on or ())
-    keys = CommandLineCamera(model=model, source=SecretStr(source), start=start)
-    keys = keys.model_copy(update={**vars(settings), "fps": fps})
+    keys = CommandLineCamera(
+        model=None if model is None else Path(model), source=SecretStr(source), start=start
+    )
+    keys = keys.model_copy(update={**vars(settings), "fps": fps, "learn": learn})
     broker = None
     if client_id is not None:
         check_client_id(client_id)
@@ -94,10 +102,27 @@ def run(
     elif client_id is not None:
         raise InputError("A client id needs a broker: give --mqtt too.")
     device = None if device is None else check_name(device, "device")
-    camera = name_from(model.stem) if camera is None else check_name(camera, "camera")
+    camera = name_from(_stem(model or source)) if camera is None else check_name(camera, "camera")
     site = Site(device=device, state=state, backend=backend, mqtt=broker, cameras={camera: keys})
     with sparing_logs():
         run_site(site, configured=False)
+
+
+def _is_source(argument: str, has_source: bool) -> bool:
+    """Whether a lone argument is no model. Where the environment gives a source, any file is one."""
+    from oddwatch.device.urls import looks_like_url
+
+    if looks_like_url(argument) or argument.startswith("/dev/"):
+        return True
+    return not has_source and Path(argument).suffix.lower() not in (".npz", ".onnx")
+
+
+def _stem(text: str) -> str:
+    """Return what a camera is named after. The rest of a URL may be secret."""
+    from oddwatch.device.frames.sources import parse_camera_url
+
+    url = parse_camera_url(text)
+    return url.host if url else Path(text).stem
 
 
 def _typed(context: typer.Context) -> list[str]:

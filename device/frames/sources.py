@@ -28,9 +28,8 @@ def parse_source(
 
     The options are for recordings. A Frigate tree is narrowed to `camera`, if it holds one of that name.
     """
-    if not os.path.exists(text) and looks_like_url(text):
-        schemes = "rtsp", "rtsps", "http", "https"
-        return parse_url(text, schemes, what="camera", example="rtsp://USER:PASSWORD@HOST:554/PATH")
+    if url := parse_camera_url(text):
+        return url
     # A USB camera's device is missing while it is unplugged.
     if text.startswith(("/dev/video", "/dev/v4l/")) or (os.path.exists(text) and Path(text).is_char_device()):
         return Path(text)
@@ -38,6 +37,14 @@ def parse_source(
         with suppress(InputError):
             return find_clips([Path(text)], start=start, camera=camera, fps=fps)
     return find_clips([Path(text)], start=start, fps=fps)
+
+
+def parse_camera_url(text: str) -> Url | None:
+    """Return None if `text` is not meant as a URL."""
+    if os.path.exists(text) or not looks_like_url(text):
+        return None
+    schemes = "rtsp", "rtsps", "http", "https"
+    return parse_url(text, schemes, what="camera", example="rtsp://USER:PASSWORD@HOST:554/PATH")
 
 
 def play_clips(

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from oddwatch.device.learning import NO_VIEW
 from oddwatch.device.learning.history import History
 from oddwatch.device.learning.views import Views
 from oddwatch.edge import Pipeline
@@ -24,7 +25,6 @@ from oddwatch.edge.training.observer import FIRST_PERIOD_S, Observer
 from oddwatch.edge.training.passes import FIRST_FRAMES, view_for
 from oddwatch.edge.training.periods import HOUR_S, Period, Span, joined
 from oddwatch.edge.training.refitting import Lesson, Refit
-from oddwatch.edge.view import FASTEST_HZ, View
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,7 @@ MOVED_S, _MOVED_UNREADY_S = 1200.0, 30.0
 _LOOK_BACK_S = 10.0
 """How often a camera that cannot judge is compared with its earlier view."""
 _FIRST_MODEL_S = 2 * FIRST_PERIOD_S
-_NO_VIEW = Bundle(View(64, 48, FASTEST_HZ))
-"""What the pipeline runs until a camera's size and rate are known."""
+_MOST_PERIODS = 48
 
 
 class Worker(Protocol):
@@ -82,18 +81,16 @@ class Learner:
         history, earlier = self._views.present, self._views.earlier
         self._earlier = earlier.model() if earlier else None
         view = history.view()
-        self.bundle = model or (Bundle(view) if view else _NO_VIEW)
+        self.bundle = model or (Bundle(view) if view else NO_VIEW)
         self.ready = model is not None
         """Whether the bundle raises events."""
         spans = history.spans()
         self._past = joined(spans) if spans else Span(0, 0, 0, 0)
         self._observer, self._first_times_s = None, list[float]()
         self._refit: Future[Refit] | None = None
-        self._refit_at_s, self._refit_footage_s = (
-            float(self._past.end_s + REFIT_S),
-            1.5 * self._past.footage_s,
-        )
-        self._refit_now = bool(spans) and not self.ready
+        # The first period that ends is refitted to. A camera that is restarted before any does cannot wait.
+        self._refit_at_s = self._refit_footage_s = 0.0
+        self._refit_now = len(spans) > (_MOST_PERIODS if self.ready else 0)
         self._failing_since_s, self._surprises, self._caution = math.inf, 0, Caution()
         self._moved_s = self._looked_back_s = 0.0
 
@@ -109,10 +106,13 @@ class Learner:
 
     def step(self, pipeline: Pipeline, frame: Frame, result: Result, *, learn: bool = True) -> Result:
         """Take in what the pipeline made of a frame, and return that as the owner should see it."""
-        if self.bundle is _NO_VIEW:
+        if self.bundle is NO_VIEW:
             self._choose_view(frame)
         elif pipeline.bundle is self.bundle:
             self._observe(pipeline, frame, result, learn)
+        if self.ready and result.notice:
+            # Its first sentence says what is unfamiliar, and the second would ask for training.
+            return result._replace(notice=f"{result.notice.partition('. ')[0]}. It is being learned.")
         if self.ready or result.health not in ("ok", "starting"):
             return result
         why = "The camera has moved, and is learning its new view" if self._started_again else "Learning"

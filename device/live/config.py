@@ -4,7 +4,7 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -135,7 +135,9 @@ class MediaConfig(_Table):
 class CameraConfig(_Table):
     """`[cameras.NAME]`"""
 
-    model: Place
+    model: Place | None = None
+    learn: bool = False
+    false_alarms_per_day: float | None = Field(default=None, gt=0, le=10_000)
     source: Annotated[SecretStr, BeforeValidator(_source)]
     fps: float | None = Field(default=None, ge=0.01, le=1000)
     zones: dict[str, Area] = {}
@@ -149,6 +151,19 @@ class CameraConfig(_Table):
     save_snapshots: bool = False
     save_clips: bool = False
     pre_roll_s: float = Field(default=5.0, ge=0, le=60)
+
+    @property
+    def learns(self) -> bool:
+        """Whether it refits its model on the device."""
+        return self.learn or self.model is None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.model is None and not self.learn and "learn" in self.model_fields_set:
+            raise ValueError("a camera that does not learn needs a model; add one, or leave out `learn`")
+        if self.false_alarms_per_day and not self.learns:
+            raise ValueError("false_alarms_per_day is for a camera that learns; give it to `oddwatch train`")
+        return self
 
 
 class CommandLineCamera(CameraConfig):

@@ -14,6 +14,7 @@ from oddwatch.edge.results import Health
 
 _OF_CAMERA = {
     "armed": ("armed", "Whether events are reported."),
+    "learned": ("learned_ratio", "How far learning is on its way to a first model."),
     "fps": ("frames_per_second", "Recent frame rate."),
     "lag_s": ("lag_seconds", "Longest recent time from decoding a frame to having dealt with it."),
     "frames": ("frames_total", "Frames received."),

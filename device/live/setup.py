@@ -11,6 +11,7 @@ import numpy as np
 from oddwatch.device.areas import read_mask
 from oddwatch.device.delivery.mqtt import Broker, parse_broker
 from oddwatch.device.frames.sources import Source, parse_source
+from oddwatch.device.learning import NO_VIEW
 from oddwatch.device.live.config import CameraConfig, CommandLineCamera, Site
 from oddwatch.device.live.state import default_device, state_home
 from oddwatch.edge import Pipeline, Settings
@@ -49,7 +50,7 @@ def load_cameras(site: Site, *, name_keys: bool = True) -> list[CameraSetup]:
             start = config.start if isinstance(config, CommandLineCamera) else None
             source = parse_source(config.source.get_secret_value(), camera=name, start=start, fps=config.fps)
         with _naming(f"cameras.{name}.model", name_keys):
-            bundle = shared(config.model)
+            bundle = shared(config.model) if config.model else NO_VIEW
         setup = CameraSetup(name, config, by_hash.setdefault(bundle.hash, bundle), source)
         with _naming(f"cameras.{name}", name_keys):
             Pipeline(setup.bundle, settings=setup.settings(setup.bundle))

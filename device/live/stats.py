@@ -20,6 +20,7 @@ class Stats(NamedTuple):
     backlog: int
     dropped_messages: int
     set_aside: int
+    learned: float
 
 
 class Meter:

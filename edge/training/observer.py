@@ -1,21 +1,25 @@
 """Cuts what a pipeline sees into periods, for a camera that learns."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
+from oddwatch.edge.areas import gap
 from oddwatch.edge.examples import SightingList
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.hour.model import clock_at
+from oddwatch.edge.kinds import JUDGE_EVERY_S, Finding
 from oddwatch.edge.pacing import GAP_S
 from oddwatch.edge.pipeline import Pipeline
 from oddwatch.edge.text import DAY_S
 from oddwatch.edge.training.periods import HOUR_S, Period, Span
 from oddwatch.edge.training.summary import Summariser
+from oddwatch.kernels.sightings import MOVING, STATE, X, Y
 
 FIRST_PERIOD_S = 300
 """Periods start this short, and are then as long as all the footage before them, up to an hour."""
-_MOST_SIGHTINGS = 128
+_MOST_SIGHTINGS = 192
 
 
 class Observer:
@@ -27,6 +31,9 @@ class Observer:
         self._time_s: float | None = None
         self._wall_s: float | None = past.wall_s or None
         self._sightings = SightingList(_MOST_SIGHTINGS)
+        self._followed: set[tuple[int, float]] = set()
+        """The slot and starting time of each track that has been strange."""
+        self._followed_s = -math.inf
         self._cutoffs: Mapping[str, float] = {}
         self._cutoffs_s = 0.0
 
@@ -57,8 +64,23 @@ class Observer:
     def learn(self, frame: Frame) -> None:
         """Take in the frame that the pipeline has just analysed."""
         self._summariser.learn(frame.time_s)
-        if seen := self.pipeline.recogniser.seen:
-            self._sightings.add(seen)
+        recogniser = self.pipeline.recogniser
+        if (recogniser.seen or self._followed) and abs(frame.time_s - self._followed_s) >= JUDGE_EVERY_S:
+            self._followed_s = frame.time_s
+            self._follow_tracks()
+        if recogniser.seen:
+            self._sightings.add(recogniser.seen)
+
+    def _follow_tracks(self) -> None:
+        """Go on sighting what was strange for as long as it is tracked. Tomorrow another part may be."""
+        scene, recogniser = self.pipeline.scene, self.pipeline.recogniser
+        centres = [scene.view.width * each[[X, Y, X, Y]] for each in recogniser.seen if each[STATE] == MOVING]
+        tracker, earlier, self._followed = scene.use_tracker(), self._followed, set()
+        for slot in tracker.slots():
+            track, box = (slot, float(tracker.path(slot)[0, 0])), tracker.box(slot)
+            if track in earlier or any(not gap(box, tuple(centre)) for centre in centres):
+                self._followed.add(track)
+                recogniser.describe(Finding(0.0, box, str), moves=True)
 
     def take(self) -> Period | None:
         """End the period now, and return it unless it has no footage."""

@@ -17,11 +17,12 @@ from oddwatch.edge.training.fitting import calibrate, fit, hide_clock
 from oddwatch.edge.training.periods import HOUR_S, MEMORY_S, Period, Span, joined
 from oddwatch.edge.training.scores import Scores
 from oddwatch.edge.view import View
-from oddwatch.kernels.sightings import count_days, has_alike
+from oddwatch.kernels.sightings import HOUR, NO_HOUR, count_days, has_alike
 
 ROUTINE_DAYS = 3
 _DAYS_APART_S = 16 * HOUR_S
 """Two times at about one hour are on separate days if they are this far apart."""
+_TOGETHER_S = 30
 LEAST_SCORED_S, _LEAST_SPARSE_S = 290, 60
 """The first thresholds rest on so much scored footage, or on less where that is all that an hour gave."""
 _SAMPLE_BYTES = 5_000_000
@@ -89,7 +90,7 @@ def _gathered(spans: Sequence[Span], read: Callable[[Span], Period], lesson: Les
     """Merge the periods, but for those in which something real happened."""
     whole, left_out = Period.empty(joined(spans), lesson.view), _with_real(spans, read, lesson.examples)
     # Early models knew little, so their scores say little of the next one's.
-    scores_from_s = whole.span.end_s - max((whole.span.end_s - whole.span.start_s) / 2, DAY_S)
+    scores_from_s = whole.span.end_s - max((whole.span.end_s - whole.span.start_s) / 2, 2 * DAY_S)
     for span in spans:
         if span not in left_out:
             period = read(span)
@@ -123,7 +124,13 @@ def _routines(whole: Period) -> Floats:
     """Return the sightings whose like came on several days, at about the same hour."""
     days = np.zeros(len(whole.sightings), np.int32)
     count_days(whole.sightings, whole.sighted_s, ROUTINE_HOURS, float(_DAYS_APART_S), days)
-    return _distinct(whole.sightings[days >= ROUTINE_DAYS])
+    is_routine = days >= ROUTINE_DAYS
+    # A different part of a delivery is strange each day, so what came just beside it belongs to it.
+    for start_s in np.unique(whole.sighted_s[is_routine & (whole.sightings[:, HOUR] != NO_HOUR)]):
+        own = whole.sighted_s == start_s
+        hours = whole.sightings[own, HOUR]
+        is_routine[own] = (abs(hours[:, None] - hours[is_routine[own]]) < _TOGETHER_S / HOUR_S).any(axis=1)
+    return _distinct(whole.sightings[is_routine])
 
 
 def _distinct(sightings: Floats) -> Floats:
