@@ -11,7 +11,7 @@ from oddwatch.edge.examples import Example, Excused, no_sightings, sightings_of
 from oddwatch.edge.frames import Floats, Region
 from oddwatch.edge.hour.model import clock_at
 from oddwatch.edge.kinds import Finding
-from oddwatch.edge.recurrence import PlaceWeights
+from oddwatch.edge.recurrence import PlaceWeights, clock_s
 from oddwatch.edge.scene import Scene
 from oddwatch.kernels.sightings import (
     GONE,
@@ -90,6 +90,9 @@ class Recogniser:
             self._places.forget([box])
             self._followed = []
             return False
+        # A towel that waves also keeps changing the settled picture.
+        if sighting[STATE] != MOVING and self._places.is_restless(box, clock_s(self._scene)):
+            return True
         if not (len(self._harmless) or len(self._excused.routines)):
             return False
         now_s, hours = self._scene.time_s or 0.0, ANY_HOUR if sighting[HOUR] == NO_HOUR else HARMLESS_HOURS

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oddwatch.edge.frames import Doubles, Region
+from oddwatch.edge.settled import DWELL_S
 from oddwatch.kernels.activity import BLOCK
-from oddwatch.kernels.recurrence import AROUND
+from oddwatch.kernels.recurrence import AROUND, BEGAN_S, LULL_S, ONGOING_S, STIRRED_S
 
 if TYPE_CHECKING:
     from oddwatch.edge.scene import Scene
@@ -37,9 +38,19 @@ class PlaceWeights:
     def forget(self, boxes: Iterable[Region]) -> None:
         """Drop what was learned in and around boxes in working pixels."""
         for box in boxes:
-            left, top, right, bottom = (int(edge // BLOCK) for edge in box)
-            around = np.s_[
-                max(top - AROUND, 0) : bottom + AROUND + 2, max(left - AROUND, 0) : right + AROUND + 2
-            ]
             for memory in self.memories.values():
-                memory[around] = 0
+                memory[_blocks(box, AROUND + 1)] = 0
+
+    def is_restless(self, box: Region, time_s: float) -> bool:
+        """Whether something in the box has been moving strangely, without a lull, for `DWELL_S`."""
+        if not {"motion", "presence"} <= self.memories.keys():
+            return False
+        # Motion's weights spread far, so those of presence say where exactly it moves.
+        motion, presence = (self.memories[name][_blocks(box)][..., -1, :] for name in ("motion", "presence"))
+        ongoing = (abs(time_s - motion[..., STIRRED_S]) < LULL_S) & (time_s - motion[..., BEGAN_S] > DWELL_S)
+        return bool(ongoing.any() and (abs(time_s - presence[..., STIRRED_S]) < ONGOING_S).mean() >= 0.5)
+
+
+def _blocks(box: Region, margin: int = 0) -> tuple[slice, slice]:
+    left, top, right, bottom = (int(edge // BLOCK) for edge in box)
+    return slice(max(top - margin, 0), bottom + margin + 1), slice(max(left - margin, 0), right + margin + 1)

@@ -17,7 +17,7 @@ Doubles = NDArray[np.float64]
 
 _TAU, _COUNTED_S = range(2)
 """A channel holds tau as it was at the latest count, and the time of that count."""
-_STIRRED_S, _BEGAN_S = range(2)
+STIRRED_S, BEGAN_S = range(2)
 """A block's last channel instead holds when the block last stirred, and when it began to."""
 LULL_S, ONGOING_S = 3.0, 40.0
 """A new occasion begins after a lull, or when one has gone on this long."""
@@ -53,13 +53,13 @@ def _weight(entry: Doubles, time_s: float) -> float:
 def _note(block: Doubles, step: float, time_s: float, apart_s: float) -> None:
     """Count an occasion in the channels on both sides of `step`, if a new one has begun."""
     times = block[-1]
-    if abs(time_s - times[_STIRRED_S]) >= LULL_S:
-        times[_BEGAN_S] = time_s
-    times[_STIRRED_S] = time_s
+    if abs(time_s - times[STIRRED_S]) >= LULL_S:
+        times[BEGAN_S] = time_s
+    times[STIRRED_S] = time_s
     for channel in range(int(step), int(step) + 2):
         entry = block[channel]
         since_s = abs(time_s - entry[_COUNTED_S])
-        after_lull = entry[_COUNTED_S] < times[_BEGAN_S] and since_s >= apart_s
+        after_lull = entry[_COUNTED_S] < times[BEGAN_S] and since_s >= apart_s
         if after_lull or since_s >= ONGOING_S or not entry[_TAU]:
             faded = max(entry[_TAU] - since_s / FADE_S, 0.0)
             entry[_TAU], entry[_COUNTED_S] = min(faded + 1, MOST_TAU), time_s

@@ -44,6 +44,18 @@ class History:
         save(bundle, self.model_path)
         self.model_path.chmod(0o600)
 
+    def since_s(self) -> float:
+        """Return the Unix time at which the camera was found turned to this view, or 0."""
+        with suppress(OSError, ValueError):
+            return float((self.folder / "since").read_text())
+        return 0.0
+
+    def begin(self, wall_s: float) -> None:
+        """Make the folder, with that time in it. It is made with its first period otherwise."""
+        with suppress(InputError, OSError):
+            make_private_folder(self.folder)
+            write_whole(self.folder / "since", str(wall_s).encode(), private=True)
+
     def spans(self) -> list[Span]:
         """List the periods in order. One that a crash left beside the merger that holds it is passed over."""
         spans: list[Span] = []

@@ -25,6 +25,7 @@ from oddwatch.edge.training.observer import FIRST_PERIOD_S, Observer
 from oddwatch.edge.training.passes import FIRST_FRAMES, view_for
 from oddwatch.edge.training.periods import HOUR_S, Period, Span, joined
 from oddwatch.edge.training.refitting import Lesson, Refit
+from oddwatch.edge.view import View
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +81,8 @@ class Learner:
         """Go on from the present history."""
         history, earlier = self._views.present, self._views.earlier
         self._earlier = earlier.model() if earlier else None
-        view = history.view()
-        self.bundle = model or (Bundle(view) if view else NO_VIEW)
+        view, self._since_s = history.view(), history.since_s()
+        self.bundle = model or self._blank(view or NO_VIEW.view)
         self.ready = model is not None
         """Whether the bundle raises events."""
         spans = history.spans()
@@ -93,6 +94,7 @@ class Learner:
         self._refit_now = len(spans) > (_MOST_PERIODS if self.ready else 0)
         self._failing_since_s, self._surprises, self._caution = math.inf, 0, Caution()
         self._moved_s = self._looked_back_s = 0.0
+        self._unstored, self._stored_at_s = False, -math.inf
 
     @property
     def progress(self) -> float:
@@ -106,7 +108,7 @@ class Learner:
 
     def step(self, pipeline: Pipeline, frame: Frame, result: Result, *, learn: bool = True) -> Result:
         """Take in what the pipeline made of a frame, and return that as the owner should see it."""
-        if self.bundle is NO_VIEW:
+        if self.bundle.view is NO_VIEW.view:
             self._choose_view(frame)
         elif pipeline.bundle is self.bundle:
             self._observe(pipeline, frame, result, learn)
@@ -121,17 +123,23 @@ class Learner:
             notice = "Nothing is learned while the camera is disarmed."
         return Result(None, result.events, "learning", False, notice=notice)
 
+    def of_this_view(self, examples: Sequence[Example]) -> list[Example]:
+        """Leave out those from before the camera was moved, whose places mean nothing now."""
+        return [each for each in examples if (each.wall_s or math.inf) >= self._since_s]
+
     def adopt(self, given: Bundle) -> None:
         """Go on from a model that the owner has sent."""
         self.pause()
+        self._worker.wait()
         self._views.adopt(given, self.bundle if self.ready else None)
         self._given = given
         self._begin(given)
 
     def pause(self) -> None:
-        """Store what has been seen since the last period."""
+        """Store the latest model, and what has been seen since the last period."""
         if self._observer:
             self._store(self._observer.take())
+        self._store_model()
 
     def finish(self) -> None:
         """Refit to everything, and wait for that."""
@@ -139,12 +147,17 @@ class Learner:
         if self._observer and self._observer.footage_s:
             self._start_refit(self._observer)
             self._take_refit(self._observer)
+            self._store_model()
 
     def _choose_view(self, frame: Frame) -> None:
         self._first_times_s.append(frame.time_s)
         if len(self._first_times_s) >= FIRST_FRAMES:
             times_s, self._first_times_s = self._first_times_s, []
-            self.bundle = Bundle(view_for(frame.luma.shape, times_s))
+            self.bundle = self._blank(view_for(frame.luma.shape, times_s))
+
+    def _blank(self, view: View | None) -> Bundle:
+        """Actions hold in any view, and the settings may ask for them."""
+        return Bundle(view, actions=self._given.actions if self._given else None)
 
     def _observe(self, pipeline: Pipeline, frame: Frame, result: Result, learn: bool) -> None:
         if self._observer is None or self._observer.pipeline is not pipeline:
@@ -153,7 +166,7 @@ class Learner:
         observer = self._observer
         age_s = observer.age_s
         self._surprises += sum(event.type == "new" for event in result.events)
-        hurry = self._surprises >= _SURPRISES and self._is_young
+        hurry = not self.ready or (self._surprises >= _SURPRISES and self._is_young)
         if period := observer.advance(frame, hurry):
             self._store(period)
             is_due = observer.age_s >= self._refit_at_s or observer.footage_s >= self._refit_footage_s
@@ -188,6 +201,11 @@ class Learner:
         if period:
             self._past = joined([self._past, period.span])
             self._worker.store(partial(self._write, self._views.present, period))
+
+    def _store_model(self) -> None:
+        if self._unstored:
+            self._unstored = False
+            self._worker.store(partial(self._write_model, self._views.present, self.bundle))
 
     def _write(self, history: History, period: Period) -> None:
         try:
@@ -230,7 +248,11 @@ class Learner:
             if result.bundle:
                 self.bundle, self.ready = result.bundle, result.ready
                 if self.ready:
-                    self._worker.store(partial(self._write_model, self._views.present, self.bundle))
+                    self._unstored = True
+                    # A busy camera is refitted every hour, and its SD card need not follow.
+                    if observer.age_s - self._stored_at_s >= min(REFIT_S, observer.age_s / 2) - 60:
+                        self._stored_at_s = observer.age_s
+                        self._store_model()
                     text = "%s: now using model %s, learned from %s of footage."
                     log.info(text, self._name, self.bundle.hash[:8], duration(result.footage_s))
 
@@ -250,6 +272,6 @@ class Learner:
             log.warning(text, self._name)
             self.pause()
             self._worker.wait()
-            self._views.start_again()
+            self._views.start_again(frame.wall_s or 0.0)
             self._started_again = True
             self._begin(None)

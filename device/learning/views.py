@@ -5,9 +5,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from oddwatch.device.frames.private import make_private_folder
 from oddwatch.device.learning.history import History
 from oddwatch.edge.bundle import Bundle
+from oddwatch.edge.errors import InputError
 from oddwatch.edge.matching import same_view
 from oddwatch.export.atomic import write_whole
 
@@ -34,7 +34,10 @@ class Views:
         with suppress(OSError):
             if (self._folder / "given").read_text() == given.hash:
                 return self.present.model() or given
-        self.adopt(given, self.present.model())
+        try:
+            self.adopt(given, self.present.model())
+        except (InputError, OSError) as error:  # A full disk is no reason not to watch.
+            log.error("What is learned may not outlast a restart: %s.", error)
         return given
 
     def adopt(self, given: Bundle, working: Bundle | None) -> None:
@@ -46,15 +49,14 @@ class Views:
         self.present.keep_model(given)
         write_whole(self._folder / "given", given.hash.encode(), private=True)
 
-    def start_again(self) -> None:
+    def start_again(self, wall_s: float = 0.0) -> None:
         """Begin an empty history. The present one becomes the earlier one, if it got as far as a model."""
         dropped: History | None = self.present
         if self.present.model_path.exists():
             dropped, self.earlier = self.earlier, self.present
         self._number += 1
         self.present = self._history(self._number)
-        with suppress(OSError):  # It is made with its first file otherwise.
-            make_private_folder(self.present.folder)
+        self.present.begin(wall_s)
         if dropped:
             shutil.rmtree(dropped.folder, ignore_errors=True)
 
@@ -63,7 +65,9 @@ class Views:
         earlier, self.earlier = self.earlier, None
         self.start_again()
         if earlier:
-            earlier.folder.replace(self.present.folder)
+            shutil.rmtree(self.present.folder, ignore_errors=True)
+            with suppress(OSError):  # The model is then stored again with the next refit.
+                earlier.folder.replace(self.present.folder)
 
     def _history(self, number: int) -> History:
         return History(self._folder / str(number))

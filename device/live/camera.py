@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oddwatch.device.frames.pictures import snapshot_jpeg
 from oddwatch.device.frames.stream import Outage
@@ -30,6 +30,9 @@ from oddwatch.edge.matching import check_view
 from oddwatch.edge.rates import RateError
 from oddwatch.edge.warm_up import warm_up
 
+if TYPE_CHECKING:
+    from oddwatch.device.learning.learner import Learner
+
 log = logging.getLogger(__name__)
 
 RESTART_S = 5.0
@@ -47,6 +50,7 @@ class Camera:
         output: Output,
         media: CameraMedia | None,
         backend: Backend | None,
+        learner: "Learner | None" = None,
     ) -> None:
         self.setup, self.feed, self.output, self.meter = setup, feed, output, Meter()
         self.finished = False
@@ -56,7 +60,8 @@ class Camera:
         self._lock = threading.RLock()
         self._failures = 0
         self._sensitivity = setup.config.sensitivity
-        self._reporter = Reporter(self._new_pipeline(setup.bundle), incidents, output, self._illustrate)
+        self._learner, pipeline = learner, self._new_pipeline(setup.bundle)
+        self._reporter = Reporter(pipeline, incidents, output, self._illustrate, learner)
         self._verdicts = incidents.verdicts
         self._verdicts.listen(setup.name, self._teach)
 
@@ -70,6 +75,9 @@ class Camera:
             if self.feed.patient and not isinstance(error, BrokenPipeError):
                 log.error("Stopped watching: %s", describe_error(error))
         finally:
+            if self._learner:
+                with self._lock:
+                    self._learner.pause()
             self.finished = True
             on_finish()
 
@@ -90,9 +98,12 @@ class Camera:
         seen = None if reporter.health == "offline" else reporter.frame
         check_view(bundle, seen, None if reporter.health == "moved" else reporter.pipeline.bundle)
         with self._lock:
+            if self._learner:
+                self._learner.adopt(bundle)
             self._store.set(self.weights())
             reporter.swap(bundle, **self._pipeline_options(bundle))
             self._store.set(self.weights())
+            self._teach()
 
     def weights(self) -> dict[str, object]:
         """Settings that store the online weights, and remove other models'. A recording changes neither."""
@@ -124,11 +135,20 @@ class Camera:
             backlog=outbox.backlog,
             dropped_messages=outbox.dropped,
             set_aside=outbox.set_aside,
+            learned=round(self._learner.progress, 2) if self._learner else 1.0,
         )
 
     def _teach(self) -> None:
         with self._lock:
-            self._reporter.pipeline.teach(self._verdicts.examples(self.setup.name))
+            examples = self._verdicts.examples(self.setup.name)
+            self._reporter.pipeline.teach(self._learner.of_this_view(examples) if self._learner else examples)
+
+    def _take_learned(self, bundle: Bundle) -> None:
+        """A refit keeps the working size, and so the settings."""
+        earlier = self._reporter.pipeline.scene.view
+        is_resized = bundle.view and bundle.view.cells != earlier.cells
+        self._reporter.swap(bundle, **self._pipeline_options(bundle) if is_resized else {})
+        self._teach()
 
     def _new_pipeline(self, bundle: Bundle) -> Pipeline:
         return Pipeline(bundle, backend=self._backend, **self._pipeline_options(bundle))
@@ -166,6 +186,8 @@ class Camera:
         with self._lock:
             if isinstance(item, Frame):
                 began = time.monotonic() - self.feed.lag_s
+                if self._learner and self._learner.bundle is not self._reporter.pipeline.bundle:
+                    self._take_learned(self._learner.bundle)
                 try:
                     self._reporter.step(item)
                 except RateError as error:

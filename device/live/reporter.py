@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oddwatch.device.live.outputs import Output
 from oddwatch.device.messages import Message
@@ -13,6 +13,9 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.rates import RateError, too_slow
 from oddwatch.edge.results import Event, Health
+
+if TYPE_CHECKING:
+    from oddwatch.device.learning.learner import Learner
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +36,9 @@ class Reporter:
         incidents: IncidentLog,
         output: Output,
         illustrate: Callable[[Message, Frame], None] = lambda *_: None,
+        learner: "Learner | None" = None,
     ) -> None:
-        self.pipeline = pipeline
+        self.pipeline, self._learner = pipeline, learner
         self.armed: bool | None = True
         """None if that is not known. Then events are reported, without pictures."""
         self.health: Health = "offline"
@@ -67,6 +71,8 @@ class Reporter:
             self._lone_frames = 0
             raise RateError(too_slow(wall_s - before_s))
         result = self.pipeline.step(*frame)
+        if self._learner:
+            result = self._learner.step(self.pipeline, frame, result, learn=self.armed is not False)
         if result.health != "starting":
             self._too_slow = None
         self._report(result.events)

@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from oddwatch.device.delivery.mqtt import Broker, Publisher
 from oddwatch.device.fleet.rollout import Rollout
 from oddwatch.device.frames.certificates import pin_folder
+from oddwatch.device.learning import NO_VIEW
 from oddwatch.device.live.camera import Camera, describe_error
 from oddwatch.device.live.config import Site
 from oddwatch.device.live.controls import Controls
@@ -34,6 +36,10 @@ from oddwatch.edge.errors import InputError
 from oddwatch.edge.warm_up import warm_up
 from oddwatch.export.backends import choose_backend
 
+if TYPE_CHECKING:
+    from oddwatch.device.learning.learner import Learner
+    from oddwatch.device.learning.workers import Background
+
 log = logging.getLogger(__name__)
 
 
@@ -50,7 +56,7 @@ def run_site(site: Site, *, configured: bool = True) -> None:
 
     with ExitStack() as signals, ExitStack() as stack:
         service = _Service(site, broker, configured, stack)
-        setups = [service.with_deployed_model(setup) for setup in setups]
+        setups = [service.with_learned_model(service.with_deployed_model(setup)) for setup in setups]
         for bundle in {setup.bundle.hash: setup.bundle for setup in setups}.values():
             warm_up(bundle, service.backend)  # Connecting says `online`, which must mean ready to score.
         # Until here a signal need not wait for anything. From here it must, until the store is closed.
@@ -82,6 +88,26 @@ class _Service:
             status_topic = f"oddwatch/{device}/status"
             self._publisher = Publisher(broker, status_topic, self._outbox, client_id=site.mqtt.client_id)
         self._rollout = Rollout(self._publisher, device, folder, site.trusted_keys)
+        self._learning_folder, self._learners = folder / "learning", dict[str, "Learner"]()
+
+    @cached_property
+    def _background(self) -> "Background":
+        from oddwatch.device.learning.workers import Background
+
+        return self._stack.enter_context(closing(Background(self.backend)))
+
+    def with_learned_model(self, setup: CameraSetup) -> CameraSetup:
+        """Only a camera that learns imports training, which takes time and memory."""
+        if not setup.config.learns:
+            return setup
+        from oddwatch.device.learning.learner import Learner
+        from oddwatch.edge.training.observer import warm_up_summaries
+
+        warm_up_summaries()
+        name, given = setup.name, None if setup.bundle is NO_VIEW else setup.bundle
+        folder, per_day = self._learning_folder / name, setup.config.false_alarms_per_day
+        self._learners[name] = Learner(name, folder, given, self._background, per_day)
+        return replace(setup, bundle=self._learners[name].bundle)
 
     def with_deployed_model(self, setup: CameraSetup) -> CameraSetup:
         bundle = self._rollout.current(setup.name, setup.bundle)
@@ -106,7 +132,8 @@ class _Service:
         messages = Messages(setup.bundle.hash, device=self._device, camera=name)
         incidents = IncidentLog(store, messages, enqueue, self._verdicts)
         feed = Feed(setup.source, store, pin_folder(self._site.state), patient=self._configured)
-        self.supervisor.cameras.append(camera := Camera(setup, feed, incidents, output, media, self.backend))
+        camera = Camera(setup, feed, incidents, output, media, self.backend, self._learners.get(name))
+        self.supervisor.cameras.append(camera)
         if isinstance(output, MqttOutput):
             Controls(camera, output, store, self.supervisor.call_soon)
             VerdictTopics(setup, output, self._verdicts, self.supervisor.call_soon)

@@ -25,7 +25,16 @@ _GROUP_AND_OTHERS = 0o077
 _MAX_NAME = 60
 _VISIT_S = 2.0
 """How long `run` waits for its folder, which a command may be holding for a moment."""
-_STORED = "lock", "socket", "device-suffix", "outbox.db*", "disarmed-*", "deployed", "camera-certificates"
+_STORED = (
+    "lock",
+    "socket",
+    "device-suffix",
+    "outbox.db*",
+    "disarmed-*",
+    "deployed",
+    "learning",
+    "camera-certificates",
+)
 """What oddwatch keeps in a state folder, apart from `media`, which looks after its own modes."""
 
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
 from oddwatch.edge.areas import gap
+from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.examples import SightingList
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.hour.model import clock_at
@@ -13,8 +15,10 @@ from oddwatch.edge.kinds import JUDGE_EVERY_S, Finding
 from oddwatch.edge.pacing import GAP_S
 from oddwatch.edge.pipeline import Pipeline
 from oddwatch.edge.text import DAY_S
-from oddwatch.edge.training.periods import HOUR_S, Period, Span
+from oddwatch.edge.training.periods import HOUR_S, Period, Span, cutoffs_for_storing
 from oddwatch.edge.training.summary import Summariser
+from oddwatch.edge.view import FASTEST_HZ, LEAST_SIDE, View
+from oddwatch.edge.warm_up import made_up_frames
 from oddwatch.kernels.sightings import MOVING, STATE, X, Y
 
 FIRST_PERIOD_S = 300
@@ -35,7 +39,7 @@ class Observer:
         """The slot and starting time of each track that has been strange."""
         self._followed_s = -math.inf
         self._cutoffs: Mapping[str, float] = {}
-        self._cutoffs_s = 0.0
+        self._fitted_s = self._unfitted_s = 0.0
 
     @property
     def footage_s(self) -> float:
@@ -44,7 +48,7 @@ class Observer:
 
     def set_cutoffs(self, cutoffs: Mapping[str, float], footage_s: float) -> None:
         """From the next period on, sample only what would get into the samples of so much footage."""
-        self._cutoffs, self._cutoffs_s = cutoffs, footage_s
+        self._cutoffs, self._fitted_s, self._unfitted_s = cutoffs, footage_s, 0.0
 
     def advance(self, frame: Frame, hurry: bool) -> Period | None:
         """Move the age on to a frame, whatever its health. Return the period that ends before it, if any.
@@ -91,8 +95,17 @@ class Observer:
         self.age_s = self._start_s = end_s
         self._earlier_s, self._sightings = self._earlier_s + span.footage_s, SightingList(_MOST_SIGHTINGS)
         # The longer the footage, the smaller the share of it that its samples hold.
-        share = self._cutoffs_s / max(self._earlier_s, self._cutoffs_s, 1)
+        self._unfitted_s += summary.seconds
+        share = max(self._fitted_s, 1) / (max(self._fitted_s, 1) + self._unfitted_s)
         self._summariser.summary.thin({path: share * cutoff for path, cutoff in self._cutoffs.items()})
         if not span.footage_s:
             return None
+        summary.thin(cutoffs_for_storing(summary))
         return Period(span, summary, sightings, np.full(len(sightings), float(span.start_s)))
+
+
+@cache
+def warm_up_summaries() -> None:
+    """Compile or load the kernels that summing up calls."""
+    view = View(2 * LEAST_SIDE, LEAST_SIDE, FASTEST_HZ)
+    Summariser(Pipeline(Bundle(view))).play(made_up_frames(view))

@@ -21,6 +21,12 @@ from oddwatch.edge.view import View
 HOUR_S = 3600
 MEMORY_S = 14 * DAY_S
 """What is older is forgotten."""
+_SAMPLE_BYTES = 5_000_000
+
+
+def cutoffs_for_storing(summary: Summary) -> dict[str, float]:
+    """Return the cutoffs under which each of its samples is small enough for an SD card."""
+    return {path: sample.cutoff_for(_SAMPLE_BYTES) for path, sample in summary.samples().items()}
 
 
 class Span(NamedTuple):

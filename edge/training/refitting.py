@@ -14,7 +14,7 @@ from oddwatch.edge.matching import same_view
 from oddwatch.edge.recognition import ANY_HOUR, ROUTINE_HOURS
 from oddwatch.edge.text import DAY_S
 from oddwatch.edge.training.fitting import calibrate, fit, hide_clock
-from oddwatch.edge.training.periods import HOUR_S, MEMORY_S, Period, Span, joined
+from oddwatch.edge.training.periods import HOUR_S, MEMORY_S, Period, Span, cutoffs_for_storing, joined
 from oddwatch.edge.training.scores import Scores
 from oddwatch.edge.view import View
 from oddwatch.kernels.sightings import HOUR, NO_HOUR, count_days, has_alike
@@ -23,13 +23,14 @@ ROUTINE_DAYS = 3
 _DAYS_APART_S = 16 * HOUR_S
 """Two times at about one hour are on separate days if they are this far apart."""
 _TOGETHER_S = 30
-LEAST_SCORED_S, _LEAST_SPARSE_S = 290, 60
+LEAST_SCORED_S, _LEAST_SPARSE_S = 180, 60
 """The first thresholds rest on so much scored footage, or on less where that is all that an hour gave."""
-_SAMPLE_BYTES = 5_000_000
 _SPARE = 1.25
 """Periods keep this many times their share of each sample, so that it can fill again as others go."""
 _MOST_RISE = 3.0
 """Once a day of footage backs a threshold, another that is so many times higher would blind its cue."""
+_FEW_PEAKS, _LONE_EVENTS = 50, 8
+"""Among so few peaks, up to so many that raised events set no threshold."""
 _REAL_SIGHTINGS = 3
 """A period has the like of a real incident if so many of its sightings are like that one's."""
 
@@ -65,7 +66,7 @@ def refit(spans: Sequence[Span], read: Callable[[Span], Period], lesson: Lesson)
     """Fit to the periods at these spans. Raises InputError if the result is plainly worse."""
     whole, working = _gathered(spans, read, lesson), lesson.working
     summary = whole.summary
-    cutoffs = {path: _SPARE * each.cutoff_for(_SAMPLE_BYTES) for path, each in summary.samples().items()}
+    cutoffs = {path: _SPARE * cutoff for path, cutoff in cutoffs_for_storing(summary).items()}
     excused, routines = working.excused or Excused(), _routines(whole)
     if lesson.ready and 2 * whole.span.footage_s < min(_footage_s(working), MEMORY_S):
         # A model that the owner gave stays until the camera has seen half as much.
@@ -77,10 +78,15 @@ def refit(spans: Sequence[Span], read: Callable[[Span], Period], lesson: Lesson)
     hide_clock(summary)
     scored_s, is_sparse = max(summary.scores.seconds.values(), default=0), whole.span.end_s > HOUR_S
     if scored_s < (_LEAST_SPARSE_S if is_sparse else LEAST_SCORED_S):
-        bundle = None if lesson.ready else fit(summary, for_scoring=True).bundle
-        return Refit(bundle, lesson.ready, cutoffs, summary.seconds)
+        if lesson.ready:
+            return Refit(None, True, cutoffs, summary.seconds)
+        scoring = fit(summary, for_scoring=True).bundle
+        return Refit(replace(scoring, actions=working.actions), False, cutoffs, summary.seconds)
+    summary.scores = _without_lone_events(summary.scores, working)
     bundle = calibrate(fit(summary), summary, lesson.false_alarms_per_day).bundle
     bundle = replace(bundle, actions=working.actions, excused=replace(excused, routines=routines))
+    if working.tracks and not working.tracks.window_s:  # It is of a tracker's files, and not of this footage.
+        bundle = replace(bundle, tracks=working.tracks)
     if lesson.ready:
         _check_no_worse(bundle, working, lesson.insist)
     return Refit(bundle, True, cutoffs, summary.seconds)
@@ -118,6 +124,15 @@ def _with_real(
         if alike[span] >= _REAL_SIGHTINGS and sum(each.footage_s for each in found | {span}) <= most_s:
             found.add(span)
     return found
+
+
+def _without_lone_events(scores: Scores, working: Bundle) -> Scores:
+    """In a view with next to no peaks, one intruder would otherwise set the threshold for the next."""
+    held_out, alarms = dict(scores.held_out), working.alarms()
+    for name, peaks in scores.held_out.items():
+        if len(peaks) < _FEW_PEAKS and name in alarms:
+            held_out[name] = peaks[np.count_nonzero(peaks[:_LONE_EVENTS] >= alarms[name].level) :]
+    return scores._replace(held_out=held_out)
 
 
 def _routines(whole: Period) -> Floats:
