@@ -109,8 +109,7 @@ class History:
 
     def _arrays(self, span: Span) -> dict[str, np.ndarray]:
         try:
-            with np.load(self._path(span), allow_pickle=False) as file:
-                arrays = dict(file)
+            arrays = dict(np.load(io.BytesIO(self._path(span).read_bytes()), allow_pickle=False))
         except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, NotImplementedError) as error:
             raise _Damaged from error
         if "format" not in arrays:

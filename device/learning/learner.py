@@ -244,7 +244,7 @@ class Learner:
             return
         if result:
             observer.set_cutoffs(result.cutoffs, result.footage_s)
-            self._failing_since_s = math.inf
+            observer.known, self._failing_since_s = result.sightings, math.inf
             if result.bundle:
                 self.bundle, self.ready = result.bundle, result.ready
                 if self.ready:

@@ -8,8 +8,8 @@ import numpy as np
 
 from oddwatch.edge.areas import gap
 from oddwatch.edge.bundle import Bundle
-from oddwatch.edge.examples import SightingList
-from oddwatch.edge.frames import Frame
+from oddwatch.edge.examples import SightingList, no_sightings
+from oddwatch.edge.frames import Floats, Frame
 from oddwatch.edge.hour.model import clock_at
 from oddwatch.edge.kinds import JUDGE_EVERY_S, Finding
 from oddwatch.edge.pacing import GAP_S
@@ -19,7 +19,8 @@ from oddwatch.edge.training.periods import HOUR_S, Period, Span, cutoffs_for_sto
 from oddwatch.edge.training.summary import Summariser
 from oddwatch.edge.view import FASTEST_HZ, LEAST_SIDE, View
 from oddwatch.edge.warm_up import made_up_frames
-from oddwatch.kernels.sightings import MOVING, STATE, X, Y
+from oddwatch.kernels.sightings import MOVING, STATE, X, Y, has_alike
+from oddwatch.edge.recognition import ANY_HOUR
 
 FIRST_PERIOD_S = 300
 """Periods start this short, and are then as long as all the footage before them, up to an hour."""
@@ -35,6 +36,8 @@ class Observer:
         self._time_s: float | None = None
         self._wall_s: float | None = past.wall_s or None
         self._sightings = SightingList(_MOST_SIGHTINGS)
+        self.known = no_sightings()
+        """The sightings of earlier periods."""
         self._followed: set[tuple[int, float]] = set()
         """The slot and starting time of each track that has been strange."""
         self._followed_s = -math.inf
@@ -67,13 +70,20 @@ class Observer:
 
     def learn(self, frame: Frame) -> None:
         """Take in the frame that the pipeline has just analysed."""
-        self._summariser.learn(frame.time_s)
         recogniser = self.pipeline.recogniser
+        if recogniser.seen and self.pipeline.open_incidents and any(map(self._is_first_time, recogniser.seen)):
+            self._summariser.score(frame.time_s)
+        else:
+            self._summariser.learn(frame.time_s)
         if (recogniser.seen or self._followed) and abs(frame.time_s - self._followed_s) >= JUDGE_EVERY_S:
             self._followed_s = frame.time_s
             self._follow_tracks()
         if recogniser.seen:
             self._sightings.add(recogniser.seen)
+
+    def _is_first_time(self, sighting: Floats) -> bool:
+        """What happened once stays odd, even in a view where it was most of the movement."""
+        return bool(sighting[STATE] == MOVING) and not has_alike(self.known, sighting, ANY_HOUR, 1.0)
 
     def _follow_tracks(self) -> None:
         """Go on sighting what was strange for as long as it is tracked. Tomorrow another part may be."""

@@ -60,28 +60,34 @@ class Refit(NamedTuple):
     cutoffs: Mapping[str, float]
     footage_s: float
     """Further periods need only sample under `cutoffs`, which hold for this much footage."""
+    sightings: Floats
+    """All that were strange in it, without their hours."""
 
 
 def refit(spans: Sequence[Span], read: Callable[[Span], Period], lesson: Lesson) -> Refit:
     """Fit to the periods at these spans. Raises InputError if the result is plainly worse."""
-    whole, working = _gathered(spans, read, lesson), lesson.working
-    summary = whole.summary
+    whole = _gathered(spans, read, lesson)
+    summary, sightings = whole.summary, whole.sightings.copy()
     cutoffs = {path: _SPARE * cutoff for path, cutoff in cutoffs_for_storing(summary).items()}
-    excused, routines = working.excused or Excused(), _routines(whole)
+    sightings[:, HOUR] = NO_HOUR
+    return Refit(*_next_bundle(whole, lesson), cutoffs, summary.seconds, _distinct(sightings))
+
+
+def _next_bundle(whole: Period, lesson: Lesson) -> tuple[Bundle | None, bool]:
+    """Return the first two fields of a `Refit`."""
+    summary, working, routines = whole.summary, lesson.working, _routines(whole)
+    excused = working.excused or Excused()
     if lesson.ready and 2 * whole.span.footage_s < min(_footage_s(working), MEMORY_S):
         # A model that the owner gave stays until the camera has seen half as much.
         both = replace(excused, routines=_distinct(np.vstack([excused.routines, routines])))
-        return Refit(
-            replace(working, excused=both) if len(routines) else None, True, cutoffs, summary.seconds
-        )
+        return replace(working, excused=both) if len(routines) else None, True
 
     hide_clock(summary)
     scored_s, is_sparse = max(summary.scores.seconds.values(), default=0), whole.span.end_s > HOUR_S
     if scored_s < (_LEAST_SPARSE_S if is_sparse else LEAST_SCORED_S):
         if lesson.ready:
-            return Refit(None, True, cutoffs, summary.seconds)
-        scoring = fit(summary, for_scoring=True).bundle
-        return Refit(replace(scoring, actions=working.actions), False, cutoffs, summary.seconds)
+            return None, True
+        return replace(fit(summary, for_scoring=True).bundle, actions=working.actions), False
     summary.scores = _without_lone_events(summary.scores, working)
     bundle = calibrate(fit(summary), summary, lesson.false_alarms_per_day).bundle
     bundle = replace(bundle, actions=working.actions, excused=replace(excused, routines=routines))
@@ -89,7 +95,7 @@ def refit(spans: Sequence[Span], read: Callable[[Span], Period], lesson: Lesson)
         bundle = replace(bundle, tracks=working.tracks)
     if lesson.ready:
         _check_no_worse(bundle, working, lesson.insist)
-    return Refit(bundle, True, cutoffs, summary.seconds)
+    return bundle, True
 
 
 def _gathered(spans: Sequence[Span], read: Callable[[Span], Period], lesson: Lesson) -> Period:
@@ -155,8 +161,8 @@ def _distinct(sightings: Floats) -> Floats:
 
 
 def _footage_s(bundle: Bundle) -> float:
-    """Return how much footage a bundle's thresholds rest on."""
-    return max((alarm.seconds for alarm in bundle.alarms().values()), default=0.0)
+    """Return how much footage a bundle has learned from."""
+    return bundle.change.seconds if bundle.change else 0.0
 
 
 def _check_no_worse(new: Bundle, working: Bundle, insist: bool) -> None:

@@ -110,6 +110,10 @@ class Summariser:
             part.learn(pipeline.scene, self._keys)
         summary.pictures.note_repeat(pipeline.monitor.repeats.exact_s)
         self._ticks.count(pipeline.scene, float(time_s), summary.clock)
+        self.score(time_s)
+
+    def score(self, time_s: float) -> None:
+        """Take in only that frame's scores."""
         self._recorder.record(time_s)
 
     def take(self) -> Summary:
