@@ -80,6 +80,11 @@ def sightings_of(examples: Iterable[Example], verdict: Verdict) -> Floats:
     )
 
 
+def routes_of(examples: Iterable[Example], verdict: Verdict) -> list[Floats]:
+    """Return the routes of those that have one."""
+    return [each.trace.route for each in examples if each.verdict == verdict and len(each.trace.route)]
+
+
 @dataclass(frozen=True, eq=False)
 class Excused:
     """The part of a bundle that holds sightings whose like raises no event."""

@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 
+from oddwatch.edge.examples import routes_of
 from oddwatch.edge.kinds import Addition
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.tracker import WINDOW_S, is_reliable
@@ -53,7 +54,9 @@ def fit(summary: Summary) -> TrackModel | str:
             f"Trajectories are left out: {len(paths)} reliable tracks cover {share:.0%} of the movement, "
             f"and it takes {LEAST_TRACKS} that cover {LEAST_SHARE:.0%}. Crowds and close views give few."
         )
-    model = fit_tracks(Tracks.of(paths), window_s=WINDOW_S)
+    strays = routes_of(summary.examples, "real")
+    labels = np.arange(len(paths) + len(strays)) >= len(paths)
+    model = fit_tracks(Tracks.of([*paths, *strays]), labels, window_s=WINDOW_S)
     sampled = sum(path[-1, 0] - path[0, 0] for path in paths) / seen.reliable_s
     return replace(
         model, alarm=model.alarm and replace(model.alarm, seconds=float(summary.seconds * sampled))

@@ -14,13 +14,13 @@ from oddwatch.edge.hour.model import clock_at
 from oddwatch.edge.kinds import JUDGE_EVERY_S, Finding
 from oddwatch.edge.pacing import GAP_S
 from oddwatch.edge.pipeline import Pipeline
+from oddwatch.edge.recognition import ANY_HOUR
 from oddwatch.edge.text import DAY_S
 from oddwatch.edge.training.periods import HOUR_S, Period, Span, cutoffs_for_storing
 from oddwatch.edge.training.summary import Summariser
 from oddwatch.edge.view import FASTEST_HZ, LEAST_SIDE, View
 from oddwatch.edge.warm_up import made_up_frames
 from oddwatch.kernels.sightings import MOVING, STATE, X, Y, has_alike
-from oddwatch.edge.recognition import ANY_HOUR
 
 FIRST_PERIOD_S = 300
 """Periods start this short, and are then as long as all the footage before them, up to an hour."""
@@ -71,7 +71,11 @@ class Observer:
     def learn(self, frame: Frame) -> None:
         """Take in the frame that the pipeline has just analysed."""
         recogniser = self.pipeline.recogniser
-        if recogniser.seen and self.pipeline.open_incidents and any(map(self._is_first_time, recogniser.seen)):
+        if (
+            recogniser.seen
+            and self.pipeline.open_incidents
+            and any(map(self._is_first_time, recogniser.seen))
+        ):
             self._summariser.score(frame.time_s)
         else:
             self._summariser.learn(frame.time_s)

@@ -8,14 +8,17 @@ import numpy as np
 
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.examples import MOST_SIGHTINGS, Example, Excused, SightingList, sightings_of
+from oddwatch.edge.examples import MOST_SIGHTINGS, Example, Excused, SightingList, routes_of, sightings_of
 from oddwatch.edge.frames import Floats
+from oddwatch.edge.kinds import Addition
 from oddwatch.edge.matching import same_view
 from oddwatch.edge.recognition import ANY_HOUR, ROUTINE_HOURS
 from oddwatch.edge.text import DAY_S
+from oddwatch.edge.tracks.training import add as add_routes
 from oddwatch.edge.training.fitting import calibrate, fit, hide_clock
 from oddwatch.edge.training.periods import HOUR_S, MEMORY_S, Period, Span, cutoffs_for_storing, joined
 from oddwatch.edge.training.scores import Scores
+from oddwatch.edge.training.summary import Summary
 from oddwatch.edge.view import View
 from oddwatch.kernels.sightings import HOUR, NO_HOUR, count_days, has_alike
 
@@ -91,6 +94,9 @@ def _next_bundle(whole: Period, lesson: Lesson) -> tuple[Bundle | None, bool]:
     summary.scores = _without_lone_events(summary.scores, working)
     bundle = calibrate(fit(summary), summary, lesson.false_alarms_per_day).bundle
     bundle = replace(bundle, actions=working.actions, excused=replace(excused, routines=routines))
+    if bundle.tracks:
+        harmless = Addition(Summary(lesson.view), True, routes_of(lesson.examples, "harmless"))
+        bundle = replace(bundle, tracks=add_routes(bundle.tracks, harmless))
     if working.tracks and not working.tracks.window_s:  # It is of a tracker's files, and not of this footage.
         bundle = replace(bundle, tracks=working.tracks)
     if lesson.ready:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from oddwatch.device.cli import main
@@ -18,7 +19,8 @@ from oddwatch.device.learning import history, learner
 from oddwatch.device.learning.history import History
 from oddwatch.device.learning.refit import RefitProcess, refit_here
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.examples import Example
+from oddwatch.edge.examples import Example, Trace, no_sightings
+from oddwatch.edge.tracks.paths import Tracks
 from oddwatch.edge.training import observer, refitting
 from oddwatch.edge.training.periods import Span, joined, runs
 from oddwatch.edge.training.refitting import Lesson
@@ -162,11 +164,42 @@ def test_a_given_model_stays_until_as_much_has_been_seen_and_another_replaces_wh
 
 def test_an_hour_with_a_real_incident_is_not_learned(folder):
     pupil = Pupil(folder)
+    pupil.watch(quiet(2, 2), local(1, 7))
     events = pupil.watch(quiet(30, 2).adding(RIDER), local(1, 9))
     with_rider = refit_now(pupil)
     pupil.pipeline.teach([Example("real", event.trace, local(1, 9) + event.start_time) for event in events])
     pupil.watch(quiet(2, 2))
     assert pupil.learner.bundle.look.seconds < with_rider.look.seconds - 29
+
+
+def test_what_happened_once_stays_odd(folder):
+    pupil = Pupil(folder)
+    assert pupil.watch(quiet(12, 2).adding(RIDER), local(1, 9))
+    refit_now(pupil)
+    assert pupil.watch(quiet(12, 3).adding(RIDER), local(2, 9))
+
+
+def test_in_an_empty_view_one_intruder_does_not_hide_the_next(tmp_path):
+    pupil = Pupil(tmp_path)
+    for hour in range(4):
+        pupil.watch(Street(70, seed=hour, **SMALL), local(1, 2 * hour))
+    for day in 2, 3:
+        assert pupil.watch(Street(40, **SMALL).adding(to_the_door(day)), local(day, 5 * day))
+        refit_now(pupil)
+
+
+def test_verdicts_are_labels_for_the_trajectories(folder):
+    past, model = History(folder / "1"), load(folder / "1/model.npz")
+    times_s = np.arange(0, 8, 0.2)
+    route = np.column_stack([times_s, 80 - 10 * abs(times_s - 4), np.full(40, 32)]).astype(np.float32)
+
+    def raw(*verdicts):
+        examples = [Example(verdict, Trace(no_sightings(), route)) for verdict in verdicts]
+        tracks = refit_here(past, Lesson(model, model.view, 5.0, examples, ready=True)).bundle.tracks
+        return tracks.score(Tracks.of([route]))[0], len(tracks.elm.nodes) - tracks.elm.usual
+
+    (plain, no_strays), (harmless, _), (real, strays) = raw(), raw("harmless"), raw("real")
+    assert harmless < 0.5 and min(plain, real) > 1 and (no_strays, strays) == (0, 1)
 
 
 def test_a_daily_delivery_becomes_routine_at_its_hour(tmp_path):

@@ -20,13 +20,6 @@ def towel(picture, time_s):
     return picture
 
 
-def screen(picture, time_s):
-    """Three slides, each for 20 s."""
-    slide = np.random.default_rng(int(time_s / 20) % 3).integers(0, 2, (4, 6))
-    picture[136:168, 240:288] = 30 + 200 * slide.repeat(8, axis=0).repeat(8, axis=1)
-    return picture
-
-
 @cache
 def windy():
     return list(Street(20).adding(towel).frames())
@@ -88,10 +81,16 @@ def test_what_comes_every_two_minutes_is_never_learned(street_bundle):
     assert all(watch(pipeline, frames, 120 * turn) for turn in range(8))
 
 
-def test_slides_that_come_round_grow_quiet_and_a_parcel_is_still_caught(street_bundle):
-    pipeline = Pipeline(street_bundle)
-    frames = list(Street(60, fps=2).adding(screen).frames())
-    counts = [len(watch(pipeline, frames, 60 * turn)) for turn in range(5)]
-    assert counts[0] and not any(counts[3:])
-    (event,) = watch(pipeline, Street(20, fps=2).adding(screen, box((60, 160), 1)), 300)
+def test_a_look_that_keeps_coming_back_grows_quiet_and_a_parcel_is_still_caught(street_bundle):
+    pipeline, street = Pipeline(street_bundle), Street(45, fps=2).adding(box((260, 160), 15, 35))
+    frames = list(street.frames())
+    counts = [len(watch(pipeline, frames, 45 * turn)) for turn in range(5)]
+    assert counts == [1, 1, 0, 0, 0]
+    (event,) = watch(pipeline, street.adding(box((60, 160), 15)), 225)
     assert event.kind == "change" and event.box[2] < 100
+
+
+def test_a_parcel_beside_a_towel_is_caught(street_bundle):
+    pipeline, _ = in_the_wind(street_bundle)
+    (event,) = watch(pipeline, Street(20).adding(towel, box((212, 165), 1)), 200)
+    assert event.kind == "change"
