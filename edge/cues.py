@@ -4,7 +4,7 @@ from bisect import bisect
 
 import numpy as np
 
-from oddwatch.edge.frames import Floats
+from oddwatch.edge.frames import Floats, Region
 from oddwatch.edge.kinds import Alarm, Detector, Finding, Kind
 from oddwatch.edge.recognition import Recogniser
 from oddwatch.edge.scene import Scene
@@ -25,6 +25,8 @@ class Cue:
     def __init__(self, kind: Kind, detector: Detector, alarm: Alarm | None, recogniser: Recogniser) -> None:
         self.kind, self.detector, self._recogniser = kind, detector, recogniser
         self._found: list[Finding] = []
+        self.excused: list[Region] = []
+        """The boxes in the latest picture that were strange, but like an example or a routine."""
         self._level = alarm.level if alarm else 1.0
         curve = alarm.curve if alarm and alarm.curve is not None else np.array([[0, self._level], [0, 1]])
         raws = np.union1d(curve[0], np.linspace(0, self._level, _CURVE_POINTS)[1:-1])
@@ -59,10 +61,11 @@ class Cue:
         else:
             self._raise_demand(raw, time_s, scene.interval_s)
         least = RELEASE * self._opens_at * self._demand
-        self._found = []
+        self._found, self.excused = [], []
         if raw >= least:
             self._found = self._unexcused(self.detector.findings(least))
-            raw = max((finding.score for finding in self._found), default=0.0)
+            # An excused thing still shows in the score, well under the threshold.
+            raw = max((finding.score for finding in self._found), default=least / 2)
         self.raw = raw / self._demand
         self.score = self.scaled(raw) if raw else 0.0
         self.is_high = self.raw >= self._opens_at * (1 if self.raised_s is None else RELEASE)
@@ -81,6 +84,8 @@ class Cue:
             sighting = recogniser.describe(finding, self.detector.moves)
             if not recogniser.excuses(finding.box, sighting, self.kind.event == "presence"):
                 left.append(finding._replace(sighting=sighting))
+            else:
+                self.excused.append(finding.box)
         return left
 
     def heat(self, cells: tuple[int, int]) -> Floats:

@@ -122,6 +122,10 @@ class Detector(ABC):
             heat[cells_under(finding.box)] = finding.score
         return heat
 
+    def has_discounted(self, box: Region) -> bool:
+        """Return whether the weights by place have just quietened most of what moves in the box."""
+        return False
+
     def take_over(self, earlier: Any) -> None:  # noqa: B027
         """Go on from the detector of this kind that judged the same scene until a change of bundle."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -39,18 +40,26 @@ class PlaceWeights:
         """Drop what was learned in and around boxes in working pixels."""
         for box in boxes:
             for memory in self.memories.values():
-                memory[_blocks(box, AROUND + 1)] = 0
+                memory[blocks_under(box, AROUND + 1)] = 0
 
     def is_restless(self, box: Region, time_s: float) -> bool:
         """Whether something in the box has been moving strangely, without a lull, for `DWELL_S`."""
         if not {"motion", "presence"} <= self.memories.keys():
             return False
         # Motion's weights spread far, so those of presence say where exactly it moves.
-        motion, presence = (self.memories[name][_blocks(box)][..., -1, :] for name in ("motion", "presence"))
+        motion, presence = (
+            self.memories[name][blocks_under(box)][..., -1, :] for name in ("motion", "presence")
+        )
         ongoing = (abs(time_s - motion[..., STIRRED_S]) < LULL_S) & (time_s - motion[..., BEGAN_S] > DWELL_S)
-        return bool(ongoing.any() and (abs(time_s - presence[..., STIRRED_S]) < ONGOING_S).mean() >= 0.5)
+        return bool(
+            ongoing.any()
+            and presence.size
+            and (abs(time_s - presence[..., STIRRED_S]) < ONGOING_S).mean() >= 0.5
+        )
 
 
-def _blocks(box: Region, margin: int = 0) -> tuple[slice, slice]:
-    left, top, right, bottom = (int(edge // BLOCK) for edge in box)
-    return slice(max(top - margin, 0), bottom + margin + 1), slice(max(left - margin, 0), right + margin + 1)
+def blocks_under(box: Region, margin: int = 0) -> tuple[slice, slice]:
+    """Return the rows and columns of blocks under a box in working pixels, and so many more each way."""
+    left, top = (max(math.floor(edge / BLOCK) - margin, 0) for edge in box[:2])
+    right, bottom = (math.ceil(edge / BLOCK) + margin for edge in box[2:])
+    return slice(top, max(bottom, top + 1)), slice(left, max(right, left + 1))

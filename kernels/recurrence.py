@@ -39,7 +39,8 @@ _TRUSTED = 0.1
 """Flow that is trusted less goes every way, and teaches nothing."""
 _STIRRED = 0.04
 """A cell adds to the extent of a happening if its brightness has just changed by this share."""
-_ERRORS, _EXTENTS, _ENERGY, _KNOWN, SCRATCH_PLANES = range(5)
+_ERRORS, _EXTENTS, ENERGY, KNOWN, SCRATCH_PLANES = range(5)
+"""Afterwards two of these hold each block's energy of motion, and the part of it that was discounted."""
 
 
 @inline
@@ -133,14 +134,14 @@ def discount_motion(
             weight = min(weight, _weight(memory[row, column, int(step + 0.5)], time_s))
         for y in range(cells[i, 0] // 2, cells[i, 0] // 2 + 2):
             for x in range(cells[i, 1] // 2, cells[i, 1] // 2 + 2):
-                scratch[_ENERGY, y, x] += trails[i, TRUST] ** 2 * squared
-                scratch[_KNOWN, y, x] += trails[i, TRUST] ** 2 * squared * weight
+                scratch[ENERGY, y, x] += trails[i, TRUST] ** 2 * squared
+                scratch[KNOWN, y, x] += trails[i, TRUST] ** 2 * squared * weight
 
     for i in range(len(errors)):
         row, column = blocks[i] // columns, blocks[i] % columns
-        if scratch[_KNOWN, row, column]:
+        if scratch[KNOWN, row, column]:
             # An error grows with the square of the features.
-            errors[i] *= (1 - scratch[_KNOWN, row, column] / scratch[_ENERGY, row, column]) ** 2
+            errors[i] *= (1 - scratch[KNOWN, row, column] / scratch[ENERGY, row, column]) ** 2
 
 
 @lean_kernel

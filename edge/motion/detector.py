@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from oddwatch.edge.frames import Doubles, Floats
+from oddwatch.edge.frames import Doubles, Floats, Region
 from oddwatch.edge.kinds import Context, Detector, Finding
 from oddwatch.edge.motion.combinations import Weights
 from oddwatch.edge.motion.features import Blocks, reason
 from oddwatch.edge.motion.model import Habits, MotionModel
-from oddwatch.edge.recurrence import clock_s
+from oddwatch.edge.recurrence import blocks_under, clock_s
 from oddwatch.edge.regions import HotSpot, hot_spots
 from oddwatch.edge.scene import Scene
 from oddwatch.kernels.blocks import FEATURES, warm
 from oddwatch.kernels.flow import CELL
-from oddwatch.kernels.recurrence import MOTION_CHANNELS, SCRATCH_PLANES, discount_motion
+from oddwatch.kernels.recurrence import ENERGY, KNOWN, MOTION_CHANNELS, SCRATCH_PLANES, discount_motion
 
 SUSTAIN_S = 0.45
 """A score counts only in part until it has lasted this long, so that a lunge or a stumble raises little."""
@@ -52,6 +52,7 @@ class MotionDetector(Detector):
         level = model.alarm.level if model.alarm else 1.0
         self._strange = (_TAUGHT_FROM * level) ** (3 if self._squared else 2)
         self._scratch = np.zeros((SCRATCH_PLANES, *self._blocks.shape), np.float32)
+        self._discounted = False
         self._none = np.zeros(0, np.float32)
         self._clock_s = self._latest = 0.0
         self._recent: deque[tuple[float, float]] = deque()
@@ -60,9 +61,11 @@ class MotionDetector(Detector):
         blocks = self._blocks
         count = blocks.describe(scene.flow.cells, scene.trails, scene.moving) if scene.moving else 0
         errors = self._score(blocks.X[:count], self._weights) if count else self._none
+        self._discounted = False
         # Errors this small reach a quarter of the level, and nearly every frame's are.
         if count and self._recurring is not None and float(errors.sum()) > self._strange / 8:
             self._discount(scene, self._recurring, errors)
+            self._discounted = True
         self._clock_s += scene.interval_s
         norm = 0.0
         # Once all heat has faded, a still view needs nothing more.
@@ -84,6 +87,12 @@ class MotionDetector(Detector):
         discount_motion(
             memory, *moving, self._blocks.index, errors, self._strange, clock_s(scene), self._scratch
         )
+
+    def has_discounted(self, box: Region) -> bool:
+        if not self._discounted:
+            return False
+        planes = self._scratch[:, *blocks_under(box, 1)]
+        return bool(planes[KNOWN].sum() > planes[ENERGY].sum() / 2)
 
     def warm_up(self) -> None:
         if self._recurring is not None:

@@ -35,6 +35,7 @@ class SizeDetector(Detector):
     def __init__(self, model: SizeModel, context: Context) -> None:
         rows, columns = context.scene.view.cells
         self._usual, self._motion = model.usual, context.cues.get("motion")
+        self._notable = RELEASE * model.alarm.level
         self._memory = np.zeros((rows, columns, 4), np.float32)
         self._verdicts = np.zeros((rows * columns // LEAST_CELLS, VERDICT_COLUMNS), np.float32)
         self._means = np.zeros((len(self._verdicts), 4))
@@ -61,11 +62,21 @@ class SizeDetector(Detector):
             self._means,
             self._verdicts,
         )
+        if self._motion and top > self._notable:
+            top = self._without_recurring(self._motion.detector)
         # Fewer frames than in training catch less of a swinging leg, and everything looks steadier.
         # Sparse ones may even catch each step at the same point.
         fewer = max(scene.interval_s * scene.view.rate_hz, 1)
         self._discount = fewer if scene.sparse else math.sqrt(fewer)
         return top / self._discount
+
+    def _without_recurring(self, motion: Detector) -> float:
+        """Clear the scores of the pieces that keep coming back, and return the highest that is left."""
+        verdicts = self._verdicts[: self._count]
+        for verdict in verdicts:
+            if verdict[SCORE] > self._notable and motion.has_discounted(tuple(CELL * verdict[:4])):
+                verdict[SCORE] = 0
+        return float(verdicts[:, SCORE].max())
 
     def findings(self, least: float) -> list[Finding]:
         found: list[Finding] = []

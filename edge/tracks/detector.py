@@ -81,13 +81,17 @@ class TrajectoryDetector(Detector):
         return Finding(raw, self._tracker.box(slot), partial(self._model.reason, features), points)
 
     def _under_incident(self, paths: dict[_Key, Doubles]) -> set[_Key]:
-        """Return the tracks too young to judge that an open motion incident is about. Once is enough."""
-        if not (self._motion and self._motion.raised_s is not None):
+        """Return the tracks too young to judge that motion has reported or let pass. Once is enough."""
+        if not (motion := self._motion):
             return set()
-        boxes, found = [finding.box for finding in self._motion.findings()], set()
+        reported = motion.findings() if motion.raised_s is not None else []
+        boxes, found = [*motion.excused, *(finding.box for finding in reported)], set()
         for key, path in paths.items():
             time_s, x, y = path[-1].tolist()
-            if time_s - key[1] <= WINDOW_S and any(gap((x, y, x, y), box) <= 2 * CELL for box in boxes):
+            if time_s - key[1] <= WINDOW_S and (
+                motion.detector.has_discounted((x, y, x, y))
+                or any(gap((x, y, x, y), box) <= 2 * CELL for box in boxes)
+            ):
                 found.add(key)
         return found
 

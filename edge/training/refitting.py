@@ -174,16 +174,10 @@ def _footage_s(bundle: Bundle) -> float:
 def _check_no_worse(new: Bundle, working: Bundle, insist: bool) -> None:
     if working.outlook and not same_view(new, working):
         raise InputError("it does not fit the view")
-    if insist:
-        return
     before, now = working.alarms(), new.alarms()
-    for kind, _ in working.models():
+    for kind, _ in () if insist else new.models():
         # A kind that calibrates itself has another unit in each fit.
         if kind.from_footage and kind.training().CALIBRATION != "own" and kind.name in before:
-            if kind.name not in now:
-                raise InputError(f"it cannot judge {kind.name}")
-            if (
-                before[kind.name].seconds >= 0.9 * DAY_S
-                and now[kind.name].level > _MOST_RISE * before[kind.name].level
-            ):
+            earlier = before[kind.name]
+            if earlier.seconds >= 0.9 * DAY_S and now[kind.name].level > _MOST_RISE * earlier.level:
                 raise InputError(f"its threshold for {kind.name} is over {_MOST_RISE:g} times as high")

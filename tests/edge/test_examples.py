@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from oddwatch.device.demo.scenes import staged_clip
 from oddwatch.device.demo.street import ROAD_Y, Street, car, cyclist, eastward, walker, westward
 from oddwatch.edge import Pipeline
 from oddwatch.edge.bundle import Bundle
@@ -71,6 +72,12 @@ def test_harmless_quietens_its_like_until_it_is_undone(street_bundle, first_ride
     assert ended(pipeline, Street(7, (cyclist(eastward(ROAD_Y), 1),)).frames())
     pipeline.teach([])
     assert ended(pipeline, again)
+
+
+def test_a_harmless_car_does_not_come_back_as_a_trajectory(street_bundle):
+    pipeline, frames = Pipeline(street_bundle), list(staged_clip().frames())
+    pipeline.teach(verdicts("harmless", incidents(play(street_bundle, frames))))
+    assert not ended(pipeline, frames)
 
 
 def test_verdicts_survive_a_swap_even_to_another_working_size(street_bundle, first_ride):

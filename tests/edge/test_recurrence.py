@@ -94,3 +94,9 @@ def test_a_parcel_beside_a_towel_is_caught(street_bundle):
     pipeline, _ = in_the_wind(street_bundle)
     (event,) = watch(pipeline, Street(20).adding(towel, box((212, 165), 1)), 200)
     assert event.kind == "change"
+
+
+def test_what_motion_has_let_pass_does_not_come_back_as_another_kind(street_bundle):
+    pipeline, frames = Pipeline(street_bundle), list(Street(10).adding(cyclist(eastward(), 1)).frames())
+    counts = [len(watch(pipeline, frames, 10 * turn)) for turn in range(6)]
+    assert counts[:2] == [1, 1] and not any(counts[3:])
