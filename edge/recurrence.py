@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -11,10 +12,13 @@ import numpy as np
 from oddwatch.edge.frames import Doubles, Region
 from oddwatch.edge.settled import DWELL_S
 from oddwatch.kernels.activity import BLOCK
-from oddwatch.kernels.recurrence import AROUND, BEGAN_S, LULL_S, ONGOING_S, STIRRED_S
+from oddwatch.kernels.recurrence import AROUND, BEGAN_S, FADE_S, LULL_S, MOST_TAU, STIRRED_S
 
 if TYPE_CHECKING:
     from oddwatch.edge.scene import Scene
+
+EXACTLY = "motion itself"
+"""The memory of when each block was strange itself, since motion's weights spread far."""
 
 
 def clock_s(scene: Scene) -> float:
@@ -36,6 +40,19 @@ class PlaceWeights:
             self.memories[name] = np.zeros(shape)
         return self.memories[name]
 
+    def to_bytes(self, time_s: float) -> bytes | None:
+        """Return what `restore` needs, unless all will have faded by that time."""
+        latest_s = max((memory[..., -1, STIRRED_S].max() for memory in self.memories.values()), default=0)
+        if not latest_s or abs(time_s - latest_s) > MOST_TAU * FADE_S:
+            return None
+        content = io.BytesIO()
+        np.savez_compressed(content, allow_pickle=False, **self.memories)
+        return content.getvalue()
+
+    def restore(self, content: bytes) -> None:
+        """Undo `to_bytes`, before any detector has asked for its memory."""
+        self.memories = dict(np.load(io.BytesIO(content), allow_pickle=False))
+
     def forget(self, boxes: Iterable[Region]) -> None:
         """Drop what was learned in and around boxes in working pixels."""
         for box in boxes:
@@ -44,18 +61,13 @@ class PlaceWeights:
 
     def is_restless(self, box: Region, time_s: float) -> bool:
         """Whether something in the box has been moving strangely, without a lull, for `DWELL_S`."""
-        if not {"motion", "presence"} <= self.memories.keys():
+        if "motion" not in self.memories:
             return False
-        # Motion's weights spread far, so those of presence say where exactly it moves.
-        motion, presence = (
-            self.memories[name][blocks_under(box)][..., -1, :] for name in ("motion", "presence")
-        )
-        ongoing = (abs(time_s - motion[..., STIRRED_S]) < LULL_S) & (time_s - motion[..., BEGAN_S] > DWELL_S)
-        return bool(
-            ongoing.any()
-            and presence.size
-            and (abs(time_s - presence[..., STIRRED_S]) < ONGOING_S).mean() >= 0.5
-        )
+        times_s = self.memories["motion"][blocks_under(box)][..., -1, :]
+        ages_s = abs(time_s - times_s)
+        ongoing = (ages_s[..., STIRRED_S] < LULL_S) & (ages_s[..., BEGAN_S] > DWELL_S)
+        own_s = self.memories[EXACTLY][blocks_under(box)][..., 0, STIRRED_S]
+        return bool(ongoing.any() and (abs(time_s - own_s) < DWELL_S).mean() >= 0.5)
 
 
 def blocks_under(box: Region, margin: int = 0) -> tuple[slice, slice]:

@@ -39,8 +39,8 @@ _TRUSTED = 0.1
 """Flow that is trusted less goes every way, and teaches nothing."""
 _STIRRED = 0.04
 """A cell adds to the extent of a happening if its brightness has just changed by this share."""
-_ERRORS, _EXTENTS, ENERGY, KNOWN, SCRATCH_PLANES = range(5)
-"""Afterwards two of these hold each block's energy of motion, and the part of it that was discounted."""
+ERRORS, _EXTENTS, ENERGY, KNOWN, SCRATCH_PLANES = range(5)
+"""Afterwards they hold each block's whole error, its energy of motion, and the part that was discounted."""
 
 
 @inline
@@ -111,7 +111,7 @@ def discount_motion(
     for plane, row, column in np.ndindex(scratch.shape):
         scratch[plane, row, column] = 0
     for i in range(len(errors)):
-        scratch[_ERRORS, blocks[i] // columns, blocks[i] % columns] = errors[i]
+        scratch[ERRORS, blocks[i] // columns, blocks[i] % columns] = errors[i]
     for row, column in np.ndindex(greys.shape):
         now, before = np.float32(greys[row, column]), np.float32(earlier[row, column])
         if abs(now - before) > _STIRRED * (now + 8):
@@ -125,8 +125,8 @@ def discount_motion(
         extent = _step(_mean_around(scratch[_EXTENTS], row, column, AROUND), _LEAST_EXTENT, 2)
         shade = STEPS + _step(float(greys[cells[i, 0], cells[i, 1]]), _DARKEST, 2)
         steps = extent, shade, (2 + one) * STEPS + speed, (2 + other) * STEPS + speed
-        nearby = _mean_around(scratch[_ERRORS], row, column, _NEAR)
-        is_strange = strange / (2 * _NEAR + 1) ** 2 <= nearby <= scratch[_ERRORS, row, column]
+        nearby = _mean_around(scratch[ERRORS], row, column, _NEAR)
+        is_strange = strange / (2 * _NEAR + 1) ** 2 <= nearby <= scratch[ERRORS, row, column]
         if is_strange and trails[i, TRUST] > _TRUSTED:
             _learn(memory, row, column, steps, time_s)
         weight = 1.0

@@ -36,10 +36,10 @@ def evaluate(model, name, *options):
 
 def training_footage(name, folder):
     """Return the folder to train a set on. The office's hours are linked into `folder` under their dates."""
-    return _dated_office("train", folder) if name == "office" else DATA / "video" / name / "train"
+    return dated_office("train", folder) if name == "office" else DATA / "video" / name / "train"
 
 
-def _dated_office(part, folder):
+def dated_office(part, folder):
     (dated := Path(folder, part)).mkdir(exist_ok=True)
     for clip in (DATA / "video/office" / part).glob("*.mp4"):
         day, hour = clip.stem.split("-")
@@ -50,7 +50,7 @@ def _dated_office(part, folder):
 def evaluate_ordinary(model, *options):
     """Return the figures of a model on the office's ordinary day."""
     with TemporaryDirectory() as folder:
-        return json.loads(oddwatch("evaluate", model, _dated_office("ordinary", folder), "--json", *options))
+        return json.loads(oddwatch("evaluate", model, dated_office("ordinary", folder), "--json", *options))
 
 
 def events_at_night(model):

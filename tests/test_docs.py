@@ -122,14 +122,14 @@ class Reader:
                 )
             case ["oddwatch", "run", *_]:
                 self._start([sys.executable, "-m", "oddwatch.device.cli", *words[1:]])
-                self._await(lambda: "ok" in self.subscriber.payloads("health"))
+                self._await(lambda: {"ok", "learning"} & set(self.subscriber.payloads("health")))
             case ["oddwatch", *arguments]:
                 named = [word for option, word in zip(words, arguments, strict=False) if option in WRITES]
                 assert main(arguments) == 0, (words, self.capsys.readouterr())
                 assert all(Path(name).exists() for name in named), words
             case ["mosquitto_sub", "-h", "127.0.0.1", *_]:
                 self._start([find_tool("mosquitto_sub"), *words[1:]])
-                self._await(lambda: "/yard/health ok" in self.output.read_text())
+                self._await(lambda: re.search("/yard/health (ok|learning)", self.output.read_text()))
             case ["python", "docs/examples/consumer.py", "127.0.0.1", *_]:
                 self._start([sys.executable, *words[1:]])
                 self._await(lambda: "Granted" in self.output.read_text())

@@ -93,7 +93,7 @@ def run(
     keys = CommandLineCamera(
         model=None if model is None else Path(model), source=SecretStr(source), start=start
     )
-    keys = keys.model_copy(update={**vars(settings), "fps": fps, "learn": learn})
+    keys = keys.model_copy(update={**vars(settings), "fps": fps, "learn": learn or model is None})
     broker = None
     if client_id is not None:
         check_client_id(client_id)

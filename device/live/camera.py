@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 import traceback
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -58,7 +59,7 @@ class Camera:
         """What ended the camera for good."""
         self._store, self._media, self._backend = incidents.store, media, backend
         self._lock = threading.RLock()
-        self._failures = 0
+        self._failures, self._places_key = 0, f"{setup.name}/weights-by-place"
         self._sensitivity = setup.config.sensitivity
         self._learner, pipeline = learner, self._new_pipeline(setup.bundle)
         self._reporter = Reporter(pipeline, incidents, output, self._illustrate, learner)
@@ -118,6 +119,12 @@ class Camera:
             values[own] = pipeline.state.tau.tolist()
         return values
 
+    def weights_by_place(self) -> dict[str, object]:
+        """A setting that stores them. They fade within minutes, so that is worth it only on stopping."""
+        state = self._reporter.pipeline.state
+        content = state.places.to_bytes(time.time()) if state and self.setup.config.online else None
+        return {self._places_key: content and b64encode(content).decode()} if self.feed.live else {}
+
     def stats(self, outbox: Outbox) -> Stats:
         """The figures as they stand."""
         reporter = self._reporter
@@ -159,6 +166,8 @@ class Camera:
             with suppress(ValueError):  # Weights that make no sense are learned again.
                 tau = self._store.get(f"{self.setup.name}/weights/{bundle.hash}")
                 weights = bundle.motion.combinations.new_state(tau)
+                if places := self._store.get(self._places_key):
+                    weights.places.restore(b64decode(places))
         settings = replace(self.setup.settings(bundle), sensitivity=self._sensitivity)
         return {"state": weights, "settings": settings}
 

@@ -62,6 +62,7 @@ class Supervisor:
             for thread in threads:
                 thread.join(max(deadline - time.monotonic(), 0))
             self._store_weights(store)
+            store.set({key: value for each in self.cameras for key, value in each.weights_by_place().items()})
             self._send_stats(outbox)
             gc.unfreeze()
 

@@ -12,12 +12,19 @@ from oddwatch.edge.kinds import Context, Detector, Finding
 from oddwatch.edge.motion.combinations import Weights
 from oddwatch.edge.motion.features import Blocks, reason
 from oddwatch.edge.motion.model import Habits, MotionModel
-from oddwatch.edge.recurrence import blocks_under, clock_s
+from oddwatch.edge.recurrence import EXACTLY, blocks_under, clock_s
 from oddwatch.edge.regions import HotSpot, hot_spots
 from oddwatch.edge.scene import Scene
 from oddwatch.kernels.blocks import FEATURES, warm
 from oddwatch.kernels.flow import CELL
-from oddwatch.kernels.recurrence import ENERGY, KNOWN, MOTION_CHANNELS, SCRATCH_PLANES, discount_motion
+from oddwatch.kernels.recurrence import (
+    ENERGY,
+    ERRORS,
+    KNOWN,
+    MOTION_CHANNELS,
+    SCRATCH_PLANES,
+    discount_motion,
+)
 
 SUSTAIN_S = 0.45
 """A score counts only in part until it has lasted this long, so that a lunge or a stumble raises little."""
@@ -27,6 +34,7 @@ _SMOOTHING, _FORMAT_1_SMOOTHING = (0.1, 2 / 3), (0.2, 1 / 2)
 """For how many seconds errors are averaged, and that part. A threshold holds only for its own pair."""
 _TAUGHT_FROM = 0.5
 """A place teaches the weights by place when it scores this share of the level by itself."""
+_BLOCKS_OF_A_THING = 25
 _BLOCK_STEP = 2 * CELL
 
 
@@ -49,6 +57,7 @@ class MotionDetector(Detector):
         self._heat = np.zeros(self._blocks.shape, np.float32)
         self._causes = np.zeros((*self._blocks.shape, FEATURES), np.float32)
         self._recurring = context.memory("motion", self._blocks.shape, MOTION_CHANNELS)
+        self._exactly = context.memory(EXACTLY, self._blocks.shape, 1)
         level = model.alarm.level if model.alarm else 1.0
         self._strange = (_TAUGHT_FROM * level) ** (3 if self._squared else 2)
         self._scratch = np.zeros((SCRATCH_PLANES, *self._blocks.shape), np.float32)
@@ -87,6 +96,8 @@ class MotionDetector(Detector):
         discount_motion(
             memory, *moving, self._blocks.index, errors, self._strange, clock_s(scene), self._scratch
         )
+        if self._exactly is not None:
+            self._exactly[self._scratch[ERRORS] > self._strange / _BLOCKS_OF_A_THING] = clock_s(scene)
 
     def has_discounted(self, box: Region) -> bool:
         if not self._discounted:

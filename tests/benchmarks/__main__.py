@@ -24,7 +24,7 @@ GROUPS = {
         "segments",
         "delivery",
     ],
-    "reproduce": ["accuracy", "track_accuracy", "dictionary_accuracy", "action_accuracy"],
+    "reproduce": ["accuracy", "learning", "track_accuracy", "dictionary_accuracy", "action_accuracy"],
 }
 NAMES = [*GROUPS, *GROUPS["bench"], *GROUPS["reproduce"], "soak", "install"]
 

@@ -9,7 +9,7 @@ from oddwatch.device.live.stats import Stats
 from oddwatch.edge.errors import InputError
 from tests.servers import free_port, is_open
 
-STATS = Stats("ok", True, "abc", 9.5, 0.25, 100, 1, 2, 3, 4, backlog=5, dropped_messages=6, set_aside=7)
+STATS = Stats("ok", True, "abc", 9.5, 0.25, 100, 1, 2, 3, 4, 5, dropped_messages=6, set_aside=7, learned=1.0)
 
 
 def page(port):
@@ -28,6 +28,7 @@ def test_names_labels_and_types_and_nothing_logged(capfd):
     assert 'oddwatch_health{camera="a\\"b",health="offline"} 0.0' in lines
     assert [line for line in lines if not line.startswith(("#", "oddwatch_health"))] == [
         'oddwatch_armed{camera="a\\"b"} 1.0',
+        'oddwatch_learned_ratio{camera="a\\"b"} 1.0',
         'oddwatch_frames_per_second{camera="a\\"b"} 9.5',
         'oddwatch_lag_seconds{camera="a\\"b"} 0.25',
         'oddwatch_frames_total{camera="a\\"b"} 100.0',

@@ -100,3 +100,10 @@ def test_what_motion_has_let_pass_does_not_come_back_as_another_kind(street_bund
     pipeline, frames = Pipeline(street_bundle), list(Street(10).adding(cyclist(eastward(), 1)).frames())
     counts = [len(watch(pipeline, frames, 10 * turn)) for turn in range(6)]
     assert counts[:2] == [1, 1] and not any(counts[3:])
+
+
+def test_the_weights_can_be_stored_until_they_have_faded(street_bundle):
+    places, state = in_the_wind(street_bundle)[0].state.places, street_bundle.motion.combinations.new_state()
+    state.places.restore(places.to_bytes(210))
+    assert not watch(Pipeline(street_bundle, state=state), windy()[:100], 210)
+    assert len(places.to_bytes(210)) < 100_000 and places.to_bytes(2000) is None
