@@ -1,0 +1,1 @@
+"""The web page of `run --web`, and the JSON interface that it uses."""

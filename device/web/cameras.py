@@ -1,0 +1,5 @@
+"""The Cameras page."""
+
+from flask import Blueprint
+
+blueprint = Blueprint("cameras", __name__)
