@@ -7,6 +7,7 @@ import typer
 
 from oddwatch.device.cli.arguments import AlertOn, Backend, Fps, Ignore, Start, Zones
 from oddwatch.device.cli.console import progress_bar, sparing_logs
+from oddwatch.device.live.listen import Listen, parse_listen
 from oddwatch.device.signals import exit_on_stop_signal
 from oddwatch.edge.errors import InputError
 
@@ -58,6 +59,10 @@ def run(
         Path | None, typer.Option(metavar="FOLDER", help="Where to keep what must outlast a restart.")
     ] = None,
     learn: Annotated[bool, typer.Option("--learn", help="Start from MODEL, and go on learning.")] = False,
+    web: Annotated[
+        str | None,
+        typer.Option(metavar="[HOST:]PORT", help="Serve the web page. HOST is 127.0.0.1 unless given."),
+    ] = None,
     start: Start = None,
     fps: Fps = None,
     zones: Zones = None,
@@ -73,8 +78,9 @@ def run(
     Example: oddwatch run rtsp://camera/substream --camera yard --mqtt mqtt://broker
     """
     context.with_resource(exit_on_stop_signal())
+    listen = None if web is None else parse_listen(web)
     if config is not None:
-        _run_site(config, _typed(context), {"backend": backend, "state": state})
+        _run_site(config, _typed(context), {"backend": backend, "state": state}, listen)
         return
     if model is not None and "SOURCE" not in _typed(context) and _is_source(model, has_source=bool(source)):
         model, source = None, model
@@ -85,7 +91,7 @@ def run(
 
     from oddwatch.device.areas import parse_settings
     from oddwatch.device.delivery.broker import check_client_id
-    from oddwatch.device.live.config import CommandLineCamera, MqttConfig, Site
+    from oddwatch.device.live.config import CommandLineCamera, MqttConfig, Site, WebConfig
     from oddwatch.device.live.service import run_site
     from oddwatch.device.live.state import check_name, name_from
 
@@ -103,7 +109,8 @@ def run(
         raise InputError("A client id needs a broker: give --mqtt too.")
     device = None if device is None else check_name(device, "device")
     camera = name_from(_stem(model or source)) if camera is None else check_name(camera, "camera")
-    site = Site(device=device, state=state, backend=backend, mqtt=broker, cameras={camera: keys})
+    page = WebConfig(listen=listen)
+    site = Site(device=device, state=state, backend=backend, mqtt=broker, web=page, cameras={camera: keys})
     with sparing_logs():
         run_site(site, configured=False)
 
@@ -134,13 +141,15 @@ def _typed(context: typer.Context) -> list[str]:
     ]
 
 
-def _run_site(config: Path, typed: list[str], given: dict[str, object]) -> None:
-    if extra := [name for name in typed if name not in ("--config", "--backend", "--state")]:
+def _run_site(config: Path, typed: list[str], given: dict[str, object], listen: Listen | None) -> None:
+    if extra := [name for name in typed if name not in ("--config", "--backend", "--state", "--web")]:
         raise InputError(f"{extra[0]} cannot be given with --config: set it in {config}.")
 
     from oddwatch.device.live.config import read_site
     from oddwatch.device.live.service import run_site
 
     site = read_site(config)
+    if listen:
+        site = site.model_copy(update={"web": site.web.model_copy(update={"listen": listen})})
     with sparing_logs():
         run_site(site.model_copy(update={key: given[key] for key in given if f"--{key}" in typed}))

@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     SecretStr,
     ValidationError,
     ValidationInfo,
@@ -20,6 +21,7 @@ from pydantic import (
 
 from oddwatch.device.areas import parse_settings
 from oddwatch.device.delivery.broker import check_client_id
+from oddwatch.device.live.listen import Listen, parse_listen
 from oddwatch.device.live.state import check_name
 from oddwatch.device.urls import looks_like_url
 from oddwatch.edge.areas import Polygon
@@ -66,6 +68,12 @@ def _secret(value: object, info: ValidationInfo) -> SecretStr:
         case {"file": str(name), **rest} if not rest:
             return SecretStr(_read_text(_place(name, info)).rstrip("\n"))
     raise ValueError('give text in quotes, { env = "NAME" } or { file = "PATH" }')
+
+
+def _not_empty(secret: SecretStr) -> SecretStr:
+    if not secret.get_secret_value():
+        raise ValueError("it is empty; give one, or leave it out to have one made")
+    return secret
 
 
 def _source(value: object, info: ValidationInfo) -> SecretStr:
@@ -132,6 +140,13 @@ class MediaConfig(_Table):
     quota_mb: int = Field(default=1000, ge=1)
 
 
+class WebConfig(_Table):
+    """`[web]`"""
+
+    listen: Annotated[Listen, PlainValidator(parse_listen)] | None = None
+    password: Annotated[Secret, AfterValidator(_not_empty)] | None = None
+
+
 class CameraConfig(_Table):
     """`[cameras.NAME]`"""
 
@@ -148,8 +163,9 @@ class CameraConfig(_Table):
     online: bool = True
     commands: bool = False
     send_snapshots: bool = False
-    save_snapshots: bool = False
-    save_clips: bool = False
+    save_snapshots: bool | None = None
+    save_clips: bool | None = None
+    """Unless they are given, both are on with the web page and off without."""
     pre_roll_s: float = Field(default=5.0, ge=0, le=60)
 
     @property
@@ -182,6 +198,7 @@ class Site(_Table):
     trusted_keys: list[Annotated[str, AfterValidator(_key)]] = []
     mqtt: MqttConfig | None = None
     media: MediaConfig = MediaConfig()
+    web: WebConfig = WebConfig()
     cameras: dict[Annotated[str, AfterValidator(lambda name: check_name(name, "camera"))], CameraConfig]
 
     @model_validator(mode="after")

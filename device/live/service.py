@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from pydantic import SecretStr
+
 from oddwatch.device.delivery.mqtt import Broker, Publisher
 from oddwatch.device.fleet.rollout import Rollout
 from oddwatch.device.frames.certificates import pin_folder
@@ -18,6 +20,7 @@ from oddwatch.device.live.config import Site
 from oddwatch.device.live.controls import Controls
 from oddwatch.device.live.feed import Feed
 from oddwatch.device.live.homeassistant import CameraEntities, announce
+from oddwatch.device.live.listen import Listen
 from oddwatch.device.live.media import Media
 from oddwatch.device.live.outputs import MqttOutput, Output
 from oddwatch.device.live.setup import CameraSetup, device_name, load_cameras, site_broker
@@ -74,6 +77,7 @@ class _Service:
         self._site, self._broker, self._configured, self._stack = site, broker, configured, stack
         self._device = device = device_name(site)
         folder = site.state or default_folder(device, None if configured else next(iter(site.cameras)))
+        self._folder = folder
         self._store, self._outbox = stack.enter_context(open_state(folder))
         self._verdicts = Verdicts(self._store)
         stack.enter_context(answering(folder, self._verdicts))
@@ -123,8 +127,12 @@ class _Service:
     def add_camera(self, setup: CameraSetup) -> None:
         name, config, store = setup.name, setup.config, self._store
         media, output, enqueue = None, Output(), None
-        if config.save_snapshots or config.save_clips:
-            media = self._media.camera(name, config.save_snapshots, config.save_clips, config.pre_roll_s)
+        has_page = self._site.web.listen is not None
+        snapshots, clips = (
+            has_page if on is None else on for on in (config.save_snapshots, config.save_clips)
+        )
+        if snapshots or clips:
+            media = self._media.camera(name, snapshots, clips, config.pre_roll_s)
             self._stack.enter_context(closing(media))
         if self._publisher:
             output = MqttOutput(self._publisher, f"oddwatch/{self._device}/{name}")
@@ -140,6 +148,8 @@ class _Service:
             self._rollout.accept(name, camera.swap)
 
     def run(self) -> None:
+        if self._site.web.listen:
+            self._serve_page(self._site.web.listen, self._site.web.password)
         self._store.set({DAMAGED: None})  # Each camera's controls have taken note of it.
         if self._broker and self._publisher:
             self._stack.enter_context(self._publishing(self._publisher, self._broker))
@@ -149,6 +159,15 @@ class _Service:
                 raise camera.error
             if camera.error:
                 raise InputError(f"cameras.{camera.setup.name}: {describe_error(camera.error)}")
+
+    def _serve_page(self, listen: Listen, password: SecretStr | None) -> None:
+        from oddwatch.device.web.running import Running
+        from oddwatch.device.web.server import serving
+
+        cameras, call_soon = {c.setup.name: c for c in self.supervisor.cameras}, self.supervisor.call_soon
+        parts = Running(cameras, self._store, self._outbox, self._verdicts, self._media, call_soon)
+        secret = password.get_secret_value() if password else None
+        self._stack.enter_context(serving(listen, secret, self._folder, parts))
 
     def _stats(self) -> dict[str, Stats]:
         return {camera.setup.name: camera.stats(self._outbox) for camera in self.supervisor.cameras}
