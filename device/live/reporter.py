@@ -55,6 +55,11 @@ class Reporter:
         self._send(incidents.end_open())
         self._set_health("starting", time.time())
 
+    @property
+    def notice(self) -> str | None:
+        """The sentence that goes with `health`, if any."""
+        return self._notice
+
     def step(self, frame: Frame) -> None:
         """Score a frame. Raises RateError if frames come too seldom.
 
