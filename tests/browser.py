@@ -33,10 +33,10 @@ def chromium():
 
 
 @contextmanager
-def opened(browser, path, width=DESKTOP, **options):
+def opened(browser, path, width=DESKTOP, height=800, **options):
     """Yield the page, which must raise no error, ask for nothing else, and fit the width."""
     address, trouble = path.resolve().as_uri(), []
-    with browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options) as page:
+    with browser.new_page(viewport={"width": width, "height": height}, offline=True, **options) as page:
         page.on("pageerror", trouble.append)
         page.on("console", trouble.append)
         page.on("request", lambda request: request.url == address or trouble.append(request.url))

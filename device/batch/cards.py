@@ -1,6 +1,7 @@
-"""Taking a report's pictures while the footage is scanned, so that nothing is decoded twice."""
+"""Taking a report's pictures while the footage is scanned."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ from oddwatch.device.batch.pieces import Labels, ScannedFrame
 from oddwatch.device.frames.pictures import to_jpeg, to_rgb
 from oddwatch.edge.frames import Floats, Frame
 from oddwatch.edge.results import Box, Event
-from oddwatch.export.report.album import Album, Card, Category, Shot
+from oddwatch.export.report.album import VIDEO_AFTER_S, VIDEO_BEFORE_S, Album, Card, Category, Instant, Shot
 from oddwatch.export.report.charts import heat_png
 
 PICTURE_SIDE, PICTURE_BYTES = 640, 30_000
@@ -27,6 +28,7 @@ class _OpenCard:
     start_s: float
     end_s: float
     frame: Frame
+    taken: Instant
     heat: Floats | None = None
     event: Event | None = None
     merit: float = -math.inf
@@ -35,14 +37,23 @@ class _OpenCard:
     pictured_trail: list[tuple[int, int]] = field(default_factory=list)
     trail_box: Box | None = None
     trail_s: float = -math.inf
+    recent_boxes: deque[tuple[float, Box]] = field(default_factory=deque)
+    pictured_boxes: list[tuple[float, Box]] = field(default_factory=list)
+    """Those around the best frame. Both have stream times."""
 
     def consider(self, scanned: ScannedFrame, merit: float, event: Event | None = None) -> None:
         self.end_s = scanned.frame.time_s
         if merit > self.merit:
             self.merit, self.frame, self.event, self.pictured_trail = merit, scanned.frame, event, self.trail
+            self.taken, self.pictured_boxes = _instant(scanned), list(self.recent_boxes)
             self.heat = None if scanned.result.score is None else scanned.result.explain().heat
 
     def follow(self, box: Box, time_s: float) -> None:
+        self.recent_boxes.append((time_s, box))
+        while self.recent_boxes[0][0] < time_s - VIDEO_BEFORE_S:
+            self.recent_boxes.popleft()
+        if time_s <= self.frame.time_s + VIDEO_AFTER_S:
+            self.pictured_boxes.append((time_s, box))
         last, self.trail_box = self.trail_box, box
         if last and not (box[0] <= last[2] and last[0] <= box[2] and box[1] <= last[3] and last[1] <= box[3]):
             self.trail = []
@@ -59,11 +70,13 @@ class _OpenCard:
     def shot(self) -> Shot:
         height, width = self.frame.luma.shape
         return Shot(
-            to_jpeg(to_rgb(self.frame, PICTURE_SIDE), PICTURE_BYTES),
+            self.taken,
+            picture_of(self.frame),
             b"" if self.heat is None else heat_png(self.heat, _LEAST_HEAT, max(float(self.heat.max()), 1.0)),
             (width, height),
             self.event.box if self.event else None,
             (self.event and self.event.path) or tuple(self.pictured_trail),
+            tuple((time_s - self.frame.time_s, box) for time_s, box in self.pictured_boxes),
         )
 
 
@@ -151,10 +164,18 @@ class CardMaker:
         self._album.add(replace(card, shot=opened.shot()) if self._album.wants_picture(card) else card)
 
 
+def picture_of(frame: Frame) -> bytes:
+    """A JPEG for a report."""
+    return to_jpeg(to_rgb(frame, PICTURE_SIDE), PICTURE_BYTES)
+
+
+def _instant(scanned: ScannedFrame) -> Instant:
+    return Instant(scanned.clip, scanned.number, scanned.frame.time_s - scanned.offset_s)
+
+
 def _open_card(scanned: ScannedFrame, category: Category) -> _OpenCard:
-    time_s = scanned.frame.time_s
-    card = Card(category, scanned.clip, scanned.number, time_s - scanned.offset_s, 0.0, 0.0)
-    return _OpenCard(card, time_s, time_s, scanned.frame)
+    time_s, began = scanned.frame.time_s, _instant(scanned)
+    return _OpenCard(Card(category, *began, 0.0, 0.0), time_s, time_s, scanned.frame, began)
 
 
 def _at_edge(event: Event) -> bool:

@@ -105,6 +105,8 @@ class _Reviewer:
         review.unread.discard(piece.name)
         review.frames += len(times_s)
         review.healthy_frames += int(piece.healthy.sum())
+        if review.first_scored_clip is None and piece.healthy.any():
+            review.first_scored_clip = piece.number
         review.damaged_frames += piece.damaged_frames
         for first, last in self._labels.get(piece.number, ()):
             labelled_s = times_s[max(first - piece.first_frame, 0) : max(last + 1 - piece.first_frame, 0)]

@@ -35,7 +35,9 @@ from oddwatch.device.cli.scanning import scan_with_progress, shown
 from oddwatch.edge.errors import InputError
 
 if TYPE_CHECKING:
+    from oddwatch.device.batch.harmless import Teaching
     from oddwatch.device.frames.footage import VideoClip
+    from oddwatch.edge import Settings
     from oddwatch.edge.bundle import Bundle
     from oddwatch.export.report.review import Review
 
@@ -43,7 +45,9 @@ log = logging.getLogger(__name__)
 
 Report = Annotated[
     Path | None,
-    typer.Option(metavar="OUT.html", help="Write a page with the timeline and each event's picture."),
+    typer.Option(
+        metavar="OUT.html", help="Write a page with the timeline and each event's picture and video."
+    ),
 ]
 
 
@@ -74,6 +78,7 @@ def scan(
     if scores:
         check_table_name(scores, "--scores")
     from oddwatch.device.areas import parse_settings
+    from oddwatch.device.batch.harmless import Teaching
     from oddwatch.device.batch.pieces import SCORES_HEADER
     from oddwatch.device.batch.scan import repeatable_numbering
     from oddwatch.device.frames.footage import find_clips
@@ -104,6 +109,8 @@ def scan(
             if table:
                 table.write(scanned.score_rows())
     if report and review:
+        teaching = Teaching(model, videos, clips, start, camera, fps)
+        _finish_review(review, bundle, settings, clips, continuous, teaching)
         write_whole(report, review.page(), private=True)
 
 
@@ -135,6 +142,7 @@ def replay(
 
     from oddwatch.device.areas import parse_settings
     from oddwatch.device.batch import scan as scanning
+    from oddwatch.device.batch.harmless import Teaching
     from oddwatch.device.batch.merging import CAMERA, check_output, contents
     from oddwatch.device.frames.footage import find_clips
     from oddwatch.device.learning.learner import Learner
@@ -164,17 +172,20 @@ def replay(
                 print(to_json(message), flush=True)
         if output:
             learner.finish()
+    saved = output if learner.ready else None
+    if saved:
+        save(learner.bundle, saved)
+        log.info("%s", wrote_model(saved, learner.bundle.hash))
     if report and review:
-        review.model = learner.bundle.hash[:8]
+        review.model, review.learned = learner.bundle.hash[:8], True
+        teaching = Teaching(saved, videos, clips, start, camera, fps) if saved else None
+        _finish_review(review, learner.bundle, settings, clips, False, teaching)
         write_whole(report, review.page(), private=True)
     if not learner.ready:
         raise InputError(
             "This footage is too short to learn from as it plays, which takes 10 minutes: "
             "give more, or use `oddwatch train`."
         )
-    if output:
-        save(learner.bundle, output)
-        log.info("%s", wrote_model(output, learner.bundle.hash))
 
 
 def evaluate(
@@ -202,6 +213,7 @@ def evaluate(
     Example: oddwatch evaluate yard.npz recordings/staged --labels staged.csv
     """
     from oddwatch.device.areas import parse_settings
+    from oddwatch.device.batch.harmless import Teaching
     from oddwatch.device.batch.labels import passages, read_labels
     from oddwatch.device.batch.scan import whole_clips
     from oddwatch.device.frames.footage import find_clips
@@ -225,11 +237,13 @@ def evaluate(
     # A clip without frames may still end an earlier one's events.
     pairs = ((clip, unread.pop(clip.name) if len(clip.times_s) else []) for clip in whole_clips(pieces))
     figures, roc = evaluation.evaluate(passages(pairs))
-    clips = [clip for clip in clips if clip.name not in unread]
     if lost := [name for name, found in unread.items() if found]:
         log.warning("The figures leave out the labels of %s, which could not be read.", ", ".join(lost))
     if report and review:
+        teaching = Teaching(model, videos, clips, start, camera, fps)
+        _finish_review(review, bundle, settings, clips, continuous, teaching)
         write_whole(report, review.page(figures, roc), private=True)
+    clips = [clip for clip in clips if clip.name not in unread]
     if as_json:
         print(json.dumps({"model": bundle.hash[:8], "clips": len(clips), **asdict(figures)}))
         return
@@ -276,3 +290,18 @@ def _new_review(path: Path, bundle: Bundle, clips: Sequence[VideoClip]) -> Revie
 
     check_report_name(path)
     return Review(bundle.hash[:8], {clip.name for clip in clips}, widest_gap_s(clips))
+
+
+def _finish_review(
+    review: Review,
+    bundle: Bundle,
+    settings: Settings,
+    clips: Sequence[VideoClip],
+    continuous: bool,
+    teaching: Teaching | None,
+) -> None:
+    from oddwatch.device.batch.finishing import finish_cards, ignored_areas
+
+    review.ignored = ignored_areas(review, bundle.view, settings, clips)
+    with progress_bar() as progress:
+        finish_cards(review, clips, continuous, teaching, progress)

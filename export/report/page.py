@@ -24,10 +24,10 @@ def render(template: str, /, **values: object) -> bytes:
     return environment.get_template(template).render(values).encode(errors="backslashreplace")
 
 
-def data_uri(picture: bytes) -> str:
-    """A PNG or JPEG as an address."""
-    form = "png" if picture.startswith(b"\x89PNG") else "jpeg"
-    return f"data:image/{form};base64,{base64.b64encode(picture).decode()}"
+def data_uri(content: bytes, media_type: str | None = None) -> str:
+    """A file as an address. Without `media_type` it is a PNG or JPEG."""
+    media_type = media_type or ("image/png" if content.startswith(b"\x89PNG") else "image/jpeg")
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def clock(time_s: float) -> str:

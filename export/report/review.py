@@ -7,9 +7,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from oddwatch.edge.results import Health
-from oddwatch.export.report.album import Album
-from oddwatch.export.report.charts import Axis, Chart, polyline
+from oddwatch.export.report.album import Album, Card, Instant
+from oddwatch.export.report.charts import Axis, Chart, png, polyline
 from oddwatch.export.report.page import date_and_time, render
 from oddwatch.export.report.time_axis import PlacedClip, time_axis
 from oddwatch.export.report.timeline import Drawing, Timeline
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 MOST_FAULTS = MOST_GAPS = 100
 _MOST_CLOSE_UPS = 36
 _CLOSE_UPS_S = 300, 900, 3600
+_PURPLE = np.array([150, 60, 255, 140], np.uint8)
 
 
 class Gap(NamedTuple):
@@ -39,6 +43,24 @@ class Fault(NamedTuple):
     length_s: float
 
 
+class Ignored(NamedTuple):
+    """The part of the view in which nothing raises an event."""
+
+    cells: NDArray[np.bool_]
+    model_share: float
+    """Of the view, by the model's mask and a burnt-in clock. The rest is from `--ignore`."""
+    size: tuple[int, int]
+    backdrop: bytes | None
+
+    @property
+    def share(self) -> float:
+        return float(self.cells.mean())
+
+    @property
+    def overlay(self) -> bytes:
+        return png(self.cells[..., None] * _PURPLE)
+
+
 @dataclass
 class Review:
     """What a scan found, with its clips laid along one timeline."""
@@ -56,6 +78,7 @@ class Review:
     album: Album = field(default_factory=Album)
     frames: int = 0
     healthy_frames: int = 0
+    first_scored_clip: int | None = None
     damaged_frames: int = 0
     faults: list[Fault] = field(default_factory=list)
     """The first `MOST_FAULTS`."""
@@ -65,12 +88,29 @@ class Review:
     gap_count: int = 0
     shortened_gaps: bool = False
     notices: Counter[str] = field(default_factory=Counter)
+    ignored: Ignored | None = None
+    taught_model: str | None = None
+    """The file that the cards' commands change."""
+    learned: bool = False
+    """The model changed as the footage played."""
+
+    def cards(self) -> list[Card]:
+        """All that are kept, in the order of the times that they show."""
+        cards = (card for cards in self.album.cards.values() for card in cards)
+        return sorted(cards, key=lambda card: self.place_s(card.shown))
+
+    def place_s(self, instant: Instant) -> float:
+        """Where it lies on the timeline."""
+        return self.clips[instant.clip].start_s + instant.time_s
+
+    def wall_s(self, instant: Instant) -> float | None:
+        """Its Unix time, if its clip is dated."""
+        start_s = self.clips[instant.clip].wall_s
+        return None if start_s is None else start_s + instant.time_s
 
     def page(self, figures: Evaluation | None = None, roc: Roc | None = None) -> bytes:
         """The HTML. `figures` and `roc` compare the scan with labels."""
-        cards = [card for cards in self.album.cards.values() for card in cards]
-        cards.sort(key=lambda card: self.clips[card.clip].start_s + card.start_s)
-        clips = list(self.clips.values())
+        cards, clips = self.cards(), list(self.clips.values())
         return render(
             "review.html",
             title=_title(clips),

@@ -1,5 +1,7 @@
+import io
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -8,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from playwright.sync_api import expect
 
 from oddwatch.device.batch.cards import PICTURE_BYTES, CardMaker
 from oddwatch.device.batch.labels import Label, passages
@@ -24,7 +28,8 @@ from oddwatch.device.frames.pictures import to_jpeg
 from oddwatch.edge import Settings
 from oddwatch.edge.results import Event
 from oddwatch.edge.training.evaluation import evaluate
-from oddwatch.export.report.album import Album, Card, Shot
+from oddwatch.export import save
+from oddwatch.export.report.album import Album, Card, Instant, Shot
 from oddwatch.export.report.charts import Axis
 from oddwatch.export.report.review import Review
 from oddwatch.export.report.timeline import Timeline
@@ -46,6 +51,16 @@ def halves(tmp_path_factory):
     for name, frames in (("1.mp4", 80), ("2.mp4", 190)):
         write_video(folder / name, islice(pictures, frames), 10)
     return folder
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory, street_model, street_clip):
+    """The report on one label that covers both events, and one that covers none."""
+    labels, report = (tmp_path_factory.mktemp("labelled") / name for name in ("l.csv", "o.html"))
+    labels.write_text("clip,first_frame,last_frame\nstaged.mp4,50,230\nstaged.mp4,255,269\n")
+    arguments = "evaluate", street_model, street_clip, "--labels", labels, "--report", report
+    assert main(list(map(str, arguments))) == 0
+    return report
 
 
 def focused(page):
@@ -89,7 +104,102 @@ def test_labels_add_the_curve_misses_and_false_alarms(oddwatch, street_model, st
         assert page.is_visible("#roc .line")
         assert page.locator(".tag:first-child").all_inner_texts() == ["Caught", "False alarm", "Missed"]
         page.select_option("#category", "missed")
-        assert "at 0:24 for 2.4 seconds" in page.locator(".card:visible").inner_text()
+        missed = page.locator(".card:visible")
+        assert missed.get_attribute("data-at") == "24.5" and "lasted 2.4 seconds" in missed.inner_text()
+        assert missed.locator("[data-video]").count() == 1 and not missed.locator(".harmless").count()
+
+
+def test_counts_say_what_they_count_and_marks_are_explained(browser, labelled):
+    with opened(browser, labelled) as page:
+        assert "Labels caught\n1 of 2\nby 2 events; 1 missed" in page.inner_text("main > .figures")
+        choices = page.locator("#category option").all_inner_texts()
+        assert choices == ["All", "Events on a label (2)", "Missed labels (1)"]
+        assert all(mark in page.inner_text("#legend") for mark in ("Red box: what", "Blue line: the way"))
+        assert not page.locator("#ignored").count()
+
+
+@pytest.mark.parametrize("window", [(1366, 600), (PHONE, 700), (700, PHONE)])
+def test_pictures_enlarge_by_keyboard_and_touch_and_fit_the_window(browser, labelled, window):
+    with opened(browser, labelled, *window, has_touch=True) as page:
+        picture, large = page.locator(".card .view").first, page.locator("#viewer .view")
+        page.focus("#heat")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        if window[0] == PHONE:
+            assert large.bounding_box()["width"] == 3 * PHONE
+            page.tap("#viewer-zoom")
+        small, fitted = picture.bounding_box(), large.bounding_box()
+        assert fitted["width"] > small["width"] and min(fitted["x"], fitted["y"]) >= 0
+        assert (
+            fitted["x"] + fitted["width"] <= window[0] and fitted["y"] + fitted["height"] <= window[1] + 0.1
+        )
+        assert fitted["width"] / fitted["height"] == pytest.approx(small["width"] / small["height"], 0.01)
+        page.press("#viewer-zoom", "Enter")
+        assert large.bounding_box()["width"] == pytest.approx(3 * fitted["width"], abs=1)
+        expect(large.locator(".box")).to_be_in_viewport()
+        page.keyboard.press("Escape")
+        expect(picture).to_be_focused()
+        picture.tap()
+        assert large.bounding_box()["width"] > 1.3 * small["width"]
+        page.tap("#viewer-close")
+        expect(large).to_have_count(0)
+
+
+def test_each_card_plays_a_video(browser, labelled):
+    with opened(browser, labelled, PHONE) as page:
+        lengths_s = []
+        for card in page.locator(".card").all():
+            card.get_by_text("Play video").click()
+            expect(page.locator("video")).to_have_js_property("readyState", 4)
+            expect(page.locator("video")).not_to_have_js_property("currentTime", 0)
+            expect(page.locator("video")).to_be_in_viewport(ratio=0.99)
+            lengths_s.append(page.locator("video").evaluate("video => video.duration"))
+            page.keyboard.press("Escape")
+        assert lengths_s[:2] == pytest.approx([5, 5], abs=0.15) and len(lengths_s) == 3
+
+
+def test_copy_takes_the_command_which_the_filter_passes_over(browser, labelled):
+    with opened(browser, labelled, PHONE) as page:
+        page.locator(".harmless summary").first.click()
+        page.locator(".copy").first.click()
+        page.focus("#search")
+        page.keyboard.press("Control+V")
+        assert page.input_value("#search") == page.locator(".harmless code").first.text_content()
+        assert page.input_value("#search").startswith("oddwatch train ") and page.is_visible("#no-match")
+
+
+def test_back_keeps_the_cards_in_step_with_the_controls(browser, labelled):
+    with opened(browser, labelled) as page:
+        page.select_option("#category", "caught")
+        page.select_option("#order", "score")
+        page.fill("#search", "staged")
+        page.uncheck("#heat")
+        before = page.locator(".card:visible").all_inner_texts()
+        page.goto("about:blank")
+        page.go_back()
+        expect(page.locator("#category")).to_have_value("caught")
+        expect(page.locator(".card:visible")).to_have_count(2)
+        assert page.locator(".card:visible").all_inner_texts() == before
+        assert not page.locator(".heat:visible").count()
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_ignored_areas_stand_beside_no_events(oddwatch, street_bundle, street_clip, browser, masked):
+    watched = np.ones(street_bundle.view.cells, np.uint8)
+    watched[: len(watched) // 5] = not masked
+    save(replace(street_bundle, view=replace(street_bundle.view, watched=watched)), Path("m.npz"))
+    oddwatch("scan", "m.npz", street_clip, "--ignore", "0,0.3,1,1", "--report", "o.html")
+    with opened(browser, Path("o.html"), PHONE) as page:
+        assert f"No events, but {91 if masked else 71}% of the view was ignored" in page.inner_text("main")
+        expect(page.locator("#no-events")).to_be_in_viewport()
+        text = page.inner_text("#ignored")
+        assert ("The model ignores 20%" in text) == masked and re.search(
+            "--ignore hides (another )?71%", text
+        )
+        picture = np.array(Image.open(io.BytesIO(page.locator("#ignored .view").screenshot())), int)
+        purple = (picture[..., 2] - picture[..., 1] > 60).mean(axis=1) > 0.9
+        assert purple.mean() == pytest.approx(0.9 if masked else 0.7, abs=0.02)
+        assert purple[-5] and purple[5] == masked and page.is_visible("#ignored img")
 
 
 @pytest.mark.parametrize("command", ["scan", "evaluate"])
@@ -186,7 +296,7 @@ def busy_day():
     """24 clips of an hour, each with 250 events and 6 faults. The pictures are as large as they come."""
     rng = np.random.default_rng(0)
     jpeg = to_jpeg(rng.integers(0, 256, (360, 640, 3), np.uint8), PICTURE_BYTES).ljust(PICTURE_BYTES, b"\0")
-    shot = Shot(jpeg, b"", (640, 360), (9, 9, 99, 99), ())
+    shot = Shot(Instant(0, 0, 0), jpeg, b"", (640, 360), (9, 9, 99, 99), ())
     first = Event(
         "end", 1, "motion", 0, 0, 0, 0, 0, shot.box, (640, 360), ("gate",), "faster than usual", MARKUP
     )
@@ -195,6 +305,7 @@ def busy_day():
         for start in range(0, 35000, 140):
             scores[start] = score = 1 + rng.exponential(2)
             reports.append(replace(first, start_time=start / 10, end_time=start / 10 + 2, top_score=score))
+            shot = shot._replace(taken=Instant(hour, start, start / 10))
             album.add(Card("event", hour, start, start / 10, 2, score, reports[-1], shot))
         reports += [HealthChange(["frozen", "ok"][step % 2], None, 3510 + 5 * step) for step in range(12)]
         times_s = np.arange(36000) / 10

@@ -5,17 +5,31 @@ function filter() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
   const category = byId("category")?.value;
   for (const entry of entries) {
-    const text = entry.textContent.toLowerCase();
+    const text = [...entry.querySelectorAll(".facts")].map((part) => part.textContent).join(" ").toLowerCase();
     entry.hidden = !words.every((word) => text.includes(word)) || (category && entry.dataset.category !== category);
   }
   byId("no-match").hidden = entries.some((entry) => !entry.hidden);
 }
 
 function sort() {
-  const rank = byId("order").value === "score" ? (e) => -e.dataset.score : (e) => +e.dataset.at;
+  const rank = byId("order").value === "score" ? (e) => -e.dataset.score : (e) => +e.dataset.shown;
   for (const list of document.querySelectorAll(".entries")) {
-    list.append(...[...list.children].sort((a, b) => rank(a) - rank(b)));
+    const sorted = [...list.children].sort((a, b) => rank(a) - rank(b));
+    if (sorted.some((entry, place) => entry !== list.children[place])) list.append(...sorted);
   }
+}
+
+function followControls() {
+  filter();
+  sort();
+  document.body.classList.toggle("no-heat", !byId("heat").checked);
+}
+
+function copy(button) {
+  // Unlike navigator.clipboard, this also works in a page that is served over plain HTTP.
+  getSelection().selectAllChildren(button.previousElementSibling);
+  button.textContent = document.execCommand("copy") ? "Copied" : "Selected: now copy it";
+  button.onblur = () => (button.textContent = "Copy");
 }
 
 function goToNearest(timeline, click) {
@@ -30,16 +44,10 @@ function goToNearest(timeline, click) {
   nearest?.scrollIntoView({ block: "center" });
 }
 
-byId("search").oninput = filter;
-byId("category")?.addEventListener("change", filter);
-byId("order").onchange = sort;
-byId("heat").onchange = (change) => document.body.classList.toggle("no-heat", !change.target.checked);
+byId("controls").oninput = followControls;
+// On Back, Forward and reload a browser refills the controls, up to just after these events, and tells nobody.
+for (const event of ["pageshow", "popstate"]) addEventListener(event, () => setTimeout(followControls));
 for (const timeline of document.querySelectorAll(".timeline")) {
   timeline.onclick = (click) => goToNearest(timeline, click);
 }
-for (const card of document.querySelectorAll(".card")) {
-  card.querySelector(".view").onclick = () => {
-    card.classList.toggle("large");
-    card.scrollIntoView({ block: "nearest" });
-  };
-}
+for (const button of document.querySelectorAll(".copy")) button.onclick = () => copy(button);
