@@ -14,8 +14,8 @@ def describe(bundle: Bundle) -> Iterator[str]:
         if alarm.seconds:
             lengths_s.append(alarm.seconds)
             yield (
-                f"The {kind} threshold rests on {duration(alarm.seconds)} of footage held out "
-                f"from the fit. Events there: {(alarm.peaks >= alarm.level).sum()}. "
+                f"The {kind} threshold rests on {duration(alarm.seconds)} of footage, scored as if "
+                f"it were new. Events there: {(alarm.peaks >= alarm.level).sum()}. "
                 f"Highest score: {alarm.peaks.max(initial=0) / alarm.level:.2f}, where 1 raises an event."
             )
     if lengths_s and min(lengths_s) < 0.95 * DAY_S:
@@ -42,4 +42,4 @@ def describe_tracks(model: TrackModel) -> Iterator[str]:
     elif model.scaling:
         yield f"The track model judges whole tracks in their training file's own units{embedded}."
     if model.alarm and not model.alarm.seconds:
-        yield "Its threshold is set by a share of held-out tracks, not by false alarms a day."
+        yield "Its threshold is set by a share of tracks scored as if new, not by false alarms a day."

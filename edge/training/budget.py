@@ -75,7 +75,8 @@ def backing(seconds: float, per_day: float) -> list[str]:
     """Say how much footage backs the thresholds, and what more would help."""
     needed_s = _TRUSTED_ALARMS / per_day * DAY_S
     notes = [
-        f"Thresholds for {per_day:g} false alarms a day rest on {duration(seconds)} of held-out footage."
+        f"Thresholds for {per_day:g} false alarms a day rest on {duration(seconds)} of footage, "
+        "scored as if it were new."
     ]
     if seconds < 0.95 * needed_s:
         notes.append(f"They are extrapolated from so little; {duration(needed_s)} would confirm them.")

@@ -53,6 +53,15 @@ def test_the_page_is_self_contained_and_fits_a_phone(page, folder):
     assert page.locator("#thresholds .dot").count() == len(load(folder / "yard.npz").alarms())
 
 
+def test_pictures_enlarge_and_the_words_are_plain(page):
+    for picture in (page.locator("#activity .view"), page.locator("#moments .view").first):
+        picture.press("Enter")
+        assert page.locator("#viewer .view").bounding_box()["width"] > 2 * PHONE
+        page.keyboard.press("Escape")
+    assert "The red box is" in page.inner_text("#moments")
+    assert not re.search("held.out", page.inner_text("main"))
+
+
 def test_the_cyclist_is_the_strangest_moment_and_its_name_stays_text(page):
     cards = page.locator("#moments .card")
     assert cards.count() == KEPT_ODDITIES
