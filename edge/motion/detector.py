@@ -97,7 +97,9 @@ class MotionDetector(Detector):
             memory, *moving, self._blocks.index, errors, self._strange, clock_s(scene), self._scratch
         )
         if self._exactly is not None:
-            self._exactly[self._scratch[ERRORS] > self._strange / _BLOCKS_OF_A_THING] = clock_s(scene)
+            self._exactly[self._scratch[ERRORS] > np.float64(self._strange / _BLOCKS_OF_A_THING)] = clock_s(
+                scene
+            )
 
     def has_discounted(self, box: Region) -> bool:
         if not self._discounted:

@@ -4,7 +4,7 @@ import json
 import resource
 from collections import Counter
 from concurrent.futures import wait
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stdout, suppress
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -133,7 +133,7 @@ def month(folder):
     server, port = Mediamtx(folder / "server").start(), free_port()
     site = write_site(folder, {"yard": {"source": server.url}}, metrics_port=port)
     try:
-        with RtspCamera(folder / "campus.mp4", server.url), in_thread(site):
+        with RtspCamera(folder / "campus.mp4", server.url), in_thread(site), redirect_stdout(None):
             wait_for(lambda: metrics(port).get('health{camera="yard",health="ok"}'), 300)
             dropped, seen = (
                 metrics(port)[f'{name}_total{{camera="yard"}}'] for name in ("dropped_frames", "frames")
