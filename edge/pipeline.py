@@ -107,6 +107,15 @@ class Pipeline:
         """Each as it stood when its score was last high."""
         return self._incidents.open
 
+    @property
+    def score(self) -> float | None:
+        """That of the latest step's result."""
+        return self._last.score
+
+    def explain(self) -> Explanation:
+        """Return what lies behind that score."""
+        return self._explain()
+
     def teach(self, examples: Sequence[Example]) -> None:
         """Go by these verdicts, in place of earlier ones, from the next frame on and with any bundle."""
         self.examples, bundle = examples, self.bundle

@@ -5,7 +5,7 @@ import threading
 import time
 import traceback
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from oddwatch.device.frames.pictures import snapshot_jpeg
 from oddwatch.device.frames.stream import Outage
+from oddwatch.device.live.drawn_areas import Areas
 from oddwatch.device.live.feed import Feed
+from oddwatch.device.live.latest import LatestPicture, RecentScores
 from oddwatch.device.live.media import CameraMedia
 from oddwatch.device.live.outputs import Output
 from oddwatch.device.live.reporter import Reporter
@@ -22,10 +24,12 @@ from oddwatch.device.live.stats import Meter, Stats
 from oddwatch.device.messages import Message
 from oddwatch.device.store.incidents import IncidentLog
 from oddwatch.device.store.outbox import Outbox
-from oddwatch.edge import Pipeline
+from oddwatch.edge import Pipeline, Settings
+from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.backend import Backend
 from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
+from oddwatch.edge.examples import Example
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.matching import check_view
 from oddwatch.edge.rates import RateError
@@ -57,6 +61,9 @@ class Camera:
         self.finished = False
         self.error: Exception | None = None
         """What ended the camera for good."""
+        self.picture, self.scores = LatestPicture(), RecentScores()
+        self.drawn: Areas | None = None
+        """The areas that stand in for the configured ones."""
         self._store, self._media, self._backend = incidents.store, media, backend
         self._lock = threading.RLock()
         self._failures, self._places_key = 0, f"{setup.name}/weights-by-place"
@@ -65,6 +72,21 @@ class Camera:
         self._reporter = Reporter(pipeline, incidents, output, self._illustrate, learner)
         self._verdicts = incidents.verdicts
         self._verdicts.listen(setup.name, self._teach)
+
+    @property
+    def bundle(self) -> Bundle:
+        """The model in use."""
+        return self._reporter.pipeline.bundle
+
+    @property
+    def examples(self) -> Sequence[Example]:
+        """The verdicts that it goes by."""
+        return self._reporter.pipeline.examples
+
+    @property
+    def notice(self) -> str | None:
+        """What goes with its health."""
+        return self._reporter.notice
 
     def watch(self, on_finish: Callable[[], None]) -> None:
         """The work of the camera's thread."""
@@ -87,9 +109,19 @@ class Camera:
         with self._lock:
             if self._media and armed != self._reporter.armed:
                 self._media.forget()
+            if not armed:
+                self.picture.forget()
             self._reporter.arm(armed)
             self._sensitivity = sensitivity
             self._reporter.pipeline.set_sensitivity(sensitivity)
+
+    def draw(self, areas: Areas | None) -> None:
+        """Use these areas, or the configured ones, from the next frame on. On InputError nothing changes."""
+        with self._lock:
+            pipeline = self._reporter.pipeline
+            settings = self._settings(pipeline.bundle, areas)
+            self._reporter.swap(pipeline.bundle, state=pipeline.state, settings=settings)
+            self.drawn = areas
 
     def swap(self, bundle: Bundle) -> None:
         """Change the model between two frames. If this raises, the old one is still in use."""
@@ -154,6 +186,12 @@ class Camera:
         """A refit keeps the working size, and so the settings."""
         earlier = self._reporter.pipeline.scene.view
         is_resized = bundle.view and bundle.view.cells != earlier.cells
+        if self.drawn and bundle.view:
+            try:
+                watched_cells(bundle.view, self.drawn.ignore)
+            except InputError as error:
+                log.error("The drawn areas are set aside: with the model just learned, %s.", error)
+                self.draw(None)
         self._reporter.swap(bundle, **self._pipeline_options(bundle) if is_resized else {})
         self._teach()
 
@@ -168,8 +206,10 @@ class Camera:
                 weights = bundle.motion.combinations.new_state(tau)
                 if places := self._store.get(self._places_key):
                     weights.places.restore(b64decode(places))
-        settings = replace(self.setup.settings(bundle), sensitivity=self._sensitivity)
-        return {"state": weights, "settings": settings}
+        return {"state": weights, "settings": self._settings(bundle, self.drawn)}
+
+    def _settings(self, bundle: Bundle, drawn: Areas | None) -> Settings:
+        return replace(self.setup.settings(bundle, drawn), sensitivity=self._sensitivity)
 
     def _attempt(self) -> bool:
         """Watch, and return whether that is over or should be tried again."""
@@ -203,9 +243,18 @@ class Camera:
                     if not (self.feed.live and self.feed.patient):
                         raise
                     self._reporter.wait_for_rate(error)
+                self._show(item)
                 self.meter.count(time.monotonic() - began)
             else:
                 self._reporter.interrupt(item.reason)
+                self.scores.latest = None
+
+    def _show(self, frame: Frame) -> None:
+        reporter = self._reporter
+        scored = reporter.health == "ok" and reporter.armed is not False
+        self.scores.add(reporter.pipeline.score if scored else None, time.time())
+        if reporter.armed:
+            self.picture.offer(frame, reporter.pipeline, scored)
 
     def _illustrate(self, message: Message, frame: Frame) -> None:
         try:

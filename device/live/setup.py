@@ -13,6 +13,7 @@ from oddwatch.device.delivery.mqtt import Broker, parse_broker
 from oddwatch.device.frames.sources import Source, parse_source
 from oddwatch.device.learning import NO_VIEW
 from oddwatch.device.live.config import CameraConfig, CommandLineCamera, Site
+from oddwatch.device.live.drawn_areas import Areas
 from oddwatch.device.live.state import default_device, state_home
 from oddwatch.edge import Pipeline, Settings
 from oddwatch.edge.areas import Polygon
@@ -32,12 +33,16 @@ class CameraSetup:
     bundle: Bundle
     source: Source
 
-    def settings(self, bundle: Bundle) -> Settings:
+    @property
+    def areas(self) -> Areas:
+        """The configured zones and ignored areas, apart from a mask."""
+        return Areas(self.config.zones, tuple(self.config.ignore))
+
+    def settings(self, bundle: Bundle, drawn: Areas | None = None) -> Settings:
         """The camera's settings for `bundle`, whose working size decides what a mask hides."""
-        config = self.config
+        config, (zones, ignore) = self.config, drawn or self.areas
         hidden = _hidden(config.mask, bundle.view) if config.mask and bundle.view else ()
-        ignore = *config.ignore, *hidden
-        return Settings(config.online, ignore, config.zones, tuple(config.alert_on), config.sensitivity)
+        return Settings(config.online, (*ignore, *hidden), zones, tuple(config.alert_on), config.sensitivity)
 
 
 def load_cameras(site: Site, *, name_keys: bool = True) -> list[CameraSetup]:
