@@ -93,6 +93,7 @@ class _Service:
             self._publisher = Publisher(broker, status_topic, self._outbox, client_id=site.mqtt.client_id)
         self._rollout = Rollout(self._publisher, device, folder, site.trusted_keys)
         self._learning_folder, self._learners = folder / "learning", dict[str, "Learner"]()
+        self._controls: dict[str, Controls] = {}
 
     @cached_property
     def _background(self) -> "Background":
@@ -142,8 +143,8 @@ class _Service:
         feed = Feed(setup.source, store, pin_folder(self._site.state), patient=self._configured)
         camera = Camera(setup, feed, incidents, output, media, self.backend, self._learners.get(name))
         self.supervisor.cameras.append(camera)
+        self._controls[name] = Controls(camera, output, store, self.supervisor.call_soon, has_page)
         if isinstance(output, MqttOutput):
-            Controls(camera, output, store, self.supervisor.call_soon)
             VerdictTopics(setup, output, self._verdicts, self.supervisor.call_soon)
             self._rollout.accept(name, camera.swap)
 
@@ -165,7 +166,9 @@ class _Service:
         from oddwatch.device.web.server import serving
 
         cameras, call_soon = {c.setup.name: c for c in self.supervisor.cameras}, self.supervisor.call_soon
-        parts = Running(cameras, self._store, self._outbox, self._verdicts, self._media, call_soon)
+        parts = Running(
+            cameras, self._store, self._outbox, self._verdicts, self._media, call_soon, self._controls
+        )
         secret = password.get_secret_value() if password else None
         self._stack.enter_context(serving(listen, secret, self._folder, parts))
 

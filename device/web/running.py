@@ -1,11 +1,12 @@
 """What the service hands to the web page."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flask import current_app
 
 from oddwatch.device.live.camera import Camera
+from oddwatch.device.live.controls import Controls
 from oddwatch.device.live.media import Media
 from oddwatch.device.store.database import Store
 from oddwatch.device.store.outbox import Outbox
@@ -23,6 +24,7 @@ class Running:
     media: Media
     call_soon: Callable[[Callable[[], None]], None]
     """Gives a job to the main thread."""
+    controls: Mapping[str, Controls] = field(default_factory=dict)
 
 
 def running() -> Running:
