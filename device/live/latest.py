@@ -20,8 +20,12 @@ WATCHED_S = 3.0
 SLOT_S = 10
 SLOTS = 25 * 3600 // SLOT_S
 """Scores are kept for the longest day, on which the clocks go back."""
-COOL, HOT = 0.4, 1.5
-"""The scores at which heat begins to show, and at which it is red."""
+_COOL, _HOT = 0.4, 1.5
+"""Heat shows from the first of these scores. Its peak is red if it reaches the second."""
+_OPACITY = 0.6
+"""Of the reports' heat, which can be switched off there. Here the thing itself must show through."""
+_BOX_S = 1.0
+"""An incident stays open through a longer lull, but its thing has left the box by then."""
 _SIDE, _JPEG_BYTES = 800, 100_000
 
 
@@ -79,7 +83,7 @@ class LatestPicture:
 
 
 def _marked(frame: Frame, pipeline: Pipeline) -> _Moment:
-    boxes = tuple(event.box for event in pipeline.open_incidents)
+    boxes = tuple(event.box for event in pipeline.open_incidents if frame.time_s - event.time < _BOX_S)
     view = pipeline.scene.view
     covered = view.cells[1] * CELL / view.width, view.cells[0] * CELL / view.height
     return _Moment(frame, boxes, pipeline.explain().heat, covered)
@@ -92,14 +96,16 @@ def _draw(moment: _Moment) -> bytes:
     from oddwatch.export.report.charts import heat_png
 
     rgb = to_rgb(moment.frame, _SIDE)
-    if moment.heat is not None and moment.heat.max() > COOL:
+    if moment.heat is not None and moment.heat.max() > _COOL:
         picture = Image.fromarray(rgb)
         width, height = (
             round(side * share) for side, share in zip(picture.size, moment.covered, strict=True)
         )
-        with Image.open(io.BytesIO(heat_png(moment.heat, COOL, HOT))) as cells:
+        with Image.open(
+            io.BytesIO(heat_png(moment.heat, _COOL, max(float(moment.heat.max()), _HOT)))
+        ) as cells:
             overlay = cells.resize((width, height), Image.Resampling.BILINEAR)
-        picture.paste(overlay, mask=overlay)
+        picture.paste(overlay, mask=overlay.getchannel("A").point(lambda alpha: round(_OPACITY * alpha)))
         rgb = np.asarray(picture)
     for box in moment.boxes:
         rgb = with_box(rgb, box, moment.frame.luma.shape[::-1])
