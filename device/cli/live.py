@@ -12,11 +12,20 @@ from oddwatch.device.signals import exit_on_stop_signal
 from oddwatch.edge.errors import InputError
 
 
-def demo() -> None:
+def demo(
+    web: Annotated[bool, typer.Option("--web", help="Keep playing, and show it on the web page.")] = False,
+) -> None:
     """See it work on a drawn street, with no camera or broker.
 
     Example: oddwatch demo
     """
+    if web:
+        from oddwatch.device.demo.web import show_page
+
+        with sparing_logs():
+            show_page(progress_bar())
+        return
+
     from oddwatch.device.demo.show import show
 
     with progress_bar() as progress:
