@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,8 +16,8 @@ from oddwatch.export import save
 from tests.browser import chromium, opened
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder, chromium() as browser:
-        model, video, report = (Path(folder, name) for name in ("street.npz", "street.mp4", "street.html"))
+    with TemporaryDirectory() as folder, chdir(folder), chromium() as browser:
+        model, video, report = map(Path, ("street.npz", "street.mp4", "street.html"))
         save(train(ordinary_clips()).bundle, model)
         street = staged_clip()
         write_video(video, street.pictures(), street.fps)
