@@ -3,14 +3,18 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from oddwatch.edge.areas import gap
+from oddwatch.edge.incidents import GROUP_S, NEAR
 from oddwatch.edge.results import Event, Health
 
 SCHEMA = 1
-_MOST_GROUPS = 256
+MOST_GROUPS = 256
 """How many of the latest happenings are remembered, for incidents that join them."""
+MOST_LABELS = 32
+"""In the `objects` of one message."""
 
 Message = dict[str, Any]
 
@@ -23,7 +27,8 @@ def to_json(message: Message) -> str:
 class Messages:
     """Numbers one camera's events, and gives each incident an id.
 
-    `model_hash` is the bundle's. A new `epoch` is drawn unless one is given.
+    `model_hash` is the bundle's. A new `epoch` is drawn unless one is given. `labels` names the objects
+    that are at an event's place now.
     """
 
     def __init__(
@@ -33,19 +38,38 @@ class Messages:
         device: str | None = None,
         camera: str | None = None,
         epoch: str | None = None,
+        labels: Callable[[Event], Iterable[str]] | None = None,
     ) -> None:
         self.model_hash, self.device, self.camera = model_hash, device, camera
         self._open: dict[int, tuple[str, str, float]] = {}
         """Each open incident's id, group and offset."""
-        self._groups: dict[int, str] = {}
+        self._labels = labels
+        self._latest: dict[str, Message] = {}
+        self._groups: dict[int, Message] = {}
+        """The latest message of each of this pipeline's happenings, by their number."""
+        self._cut_off: list[Message] = []
+        """Those of the pipeline before, whose happenings may go on."""
         self.resume((epoch, 0) if epoch else None, [])
 
     def resume(self, count: tuple[str, int] | None, left_open: list[Message]) -> None:
         """Go on after an epoch and seq, or in a new epoch. `left_open` are latest messages, for `abandon`."""
         self.epoch, self.seq = count or (secrets.token_hex(4), 0)
-        self._latest = {message["id"]: message for message in left_open}
+        stored = {message["id"]: message for message in left_open}
+        # A happening cannot be named after an incident whose first message was never stored or sent.
+        unsent = self._latest.keys() - stored.keys()
+        self._groups = {number: last for number, last in self._groups.items() if last["group"] not in unsent}
+        self._latest = stored
         self._open.clear()
+
+    def change_pipeline(self, ends: list[Message]) -> None:
+        """Expect a new pipeline's numbers. `ends` are those of the incidents that the last one left open."""
+        self._cut_off = [*self._cut_off, *self._groups.values(), *ends][-MOST_GROUPS:]
         self._groups.clear()
+
+    def group(self, event: Event) -> str | None:
+        """The `group` of the event's happening, if that has had a message."""
+        last = self._groups.get(event.group)
+        return last["group"] if last else None
 
     def is_open(self, event: Event) -> bool:
         """Whether the event's incident has had a message, and no end."""
@@ -68,9 +92,11 @@ class Messages:
         self.seq += 1
         if event.type == "new" or event.incident not in self._open:
             identity = hashlib.sha256(f"{self.epoch}/{self.seq}".encode()).hexdigest()[:16]
-            self._open[event.incident] = identity, self._groups.get(event.group, identity), offset_s
+            group = self.group(event) or self._group_cut_off(event, offset_s) or identity
+            self._open[event.incident] = identity, group, offset_s
         identity, group, offset_s = self._open[event.incident]
-        self._remember(event.group, group)
+        objects = set(self._latest.get(identity, {}).get("objects", ()))
+        objects.update(self._labels(event) if self._labels else ())
         message = _with_clip(
             {
                 "schema": SCHEMA,
@@ -90,6 +116,7 @@ class Messages:
                 "box": [int(edge) for edge in event.box],
                 "frame_size": [int(side) for side in event.frame_size],
                 "zones": list(event.zones),
+                "objects": sorted(objects)[:MOST_LABELS],
                 "reason": event.reason,
                 "action": event.action,
                 "path": None if event.path is None else [[int(x), int(y)] for x, y in event.path],
@@ -100,20 +127,28 @@ class Messages:
             clip_wall_s,
         )
         self._latest[identity] = message
+        self._remember(event.group, message)
         if event.type == "end":
             del self._latest[identity], self._open[event.incident]
         return message
 
-    def _remember(self, number: int, group: str) -> None:
+    def _group_cut_off(self, event: Event, offset_s: float) -> str | None:
+        """The group of the happening that an earlier pipeline saw at the event's place, just before."""
+        for last in reversed(self._cut_off):
+            is_recent = 0 <= event.time + offset_s - (last["end_time"] or last["time"]) <= GROUP_S
+            if is_recent and gap(last["box"], event.box) <= NEAR * event.frame_size[0]:
+                return str(last.get("group", last["id"]))
+        return None
+
+    def _remember(self, number: int, message: Message) -> None:
         self._groups.pop(number, None)
-        self._groups[number] = group
-        if len(self._groups) > _MOST_GROUPS:
+        self._groups[number] = message
+        if len(self._groups) > MOST_GROUPS:
             del self._groups[next(iter(self._groups))]
 
     def abandon(self) -> Iterator[Message]:
         """End each incident whose pipeline is gone, at the time of its last message."""
         self._open.clear()
-        self._groups.clear()
         while self._latest:
             last = self._latest.pop(next(iter(self._latest)))
             self.seq += 1

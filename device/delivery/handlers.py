@@ -1,6 +1,7 @@
 """Incoming messages, passed to their handlers away from the network."""
 
 import logging
+import math
 import queue
 import threading
 from collections.abc import Callable
@@ -20,23 +21,25 @@ class Handlers:
     """Runs handlers in order of arrival, on one thread."""
 
     def __init__(self) -> None:
-        self._routes: list[tuple[str, Handler]] = []
+        self._routes: list[tuple[str, Handler, float]] = []
         self._calls: queue.SimpleQueue[tuple[Handler, bytes, bool, str] | None] = queue.SimpleQueue()
 
-    def add(self, pattern: str, handler: Handler) -> None:
-        """Send the topics that match `pattern` to `handler`."""
-        self._routes.append((pattern, handler))
+    def add(self, pattern: str, handler: Handler, most_bytes: float = math.inf) -> None:
+        """Send the topics that match `pattern` to `handler`, apart from payloads over `most_bytes`."""
+        self._routes.append((pattern, handler, most_bytes))
 
     def topics(self) -> list[str]:
         """The patterns to subscribe to."""
-        return list(dict.fromkeys(pattern for pattern, _ in self._routes.copy()))
+        return list(dict.fromkeys(pattern for pattern, *_ in self._routes.copy()))
 
     def deliver(self, topic: str, payload: bytes, retained: bool) -> None:
         """Queue the calls for a message, without waiting."""
-        for pattern, handler in self._routes.copy():
+        for pattern, handler, most_bytes in self._routes.copy():
             if not topic_matches_sub(pattern, topic):
                 continue
-            if self._calls.qsize() < MAX_WAITING:
+            if len(payload) > most_bytes:
+                log.warning("Ignored a message of %d bytes on %r, which is too large.", len(payload), topic)
+            elif self._calls.qsize() < MAX_WAITING:
                 self._calls.put((handler, payload, retained, topic))
             else:
                 log.warning("Messages come too fast on %r: one was ignored.", topic)

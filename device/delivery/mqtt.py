@@ -1,6 +1,7 @@
 """A device's link to its broker: everything at QoS 1 if it has that, in order, across lost connections."""
 
 import logging
+import math
 import secrets
 import threading
 import time
@@ -51,6 +52,8 @@ class Publisher:
         self._features = Features()
         self._retained: dict[str, bytes] = {}
         self._session: Session | None = None
+        self.connections, self.connected_at = 0, -math.inf
+        """How many connections there have been, and the monotonic time at which the latest began."""
         self._lock = threading.RLock()
         """Makes a new session get each retained value and subscription, and in order."""
         self._finishing = False
@@ -101,15 +104,17 @@ class Publisher:
 
     def send_now(self, topic: str, payload: str | bytes, retain: bool = False) -> bool:
         """Send on this connection or never. False if there is none."""
-        return self._post(Outgoing(topic, _as_bytes(payload), retain))
+        with self._lock:  # On a new connection, nothing overtakes the retained values and `online`.
+            return self._post(Outgoing(topic, _as_bytes(payload), retain))
 
-    def subscribe(self, topic: str, handler: Handler) -> None:
+    def subscribe(self, topic: str, handler: Handler, most_bytes: float = math.inf) -> None:
         """Call `handler(payload, retained, topic)` for each message on `topic`, which may have wildcards.
 
-        Handlers run one at a time on a thread of their own. What they raise is logged.
+        Handlers run one at a time on a thread of their own. What they raise is logged. A payload over
+        `most_bytes` is dropped before it can wait for them.
         """
         with self._lock:
-            self._handlers.add(topic, handler)
+            self._handlers.add(topic, handler, most_bytes)
             self._post(Outgoing(topic))
 
     def round_trip(self, topic: str, timeout_s: float) -> float:
@@ -156,6 +161,8 @@ class Publisher:
         if self._status_topic is not None:
             self._note_features(connection.features)
         with self._lock:
+            self.connected_at = time.monotonic()
+            self.connections += 1
             self._session = Session(
                 connection, self._outbox, self._refusals, self._handlers, self._status_topic, self._retained
             )

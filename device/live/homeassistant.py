@@ -13,14 +13,17 @@ from oddwatch.edge.results import Health
 from oddwatch.edge.settings import LEAST_SENSITIVITY, MOST_SENSITIVITY
 
 _Config = dict[str, Any]
+_MOST_STATE_LETTERS = 255
+"""Home Assistant takes no longer state."""
 
 
 class CameraEntities(NamedTuple):
-    """A camera, whether it accepts commands, and whether it sends snapshots."""
+    """A camera, whether it accepts commands, whether it sends snapshots, and whether it learns."""
 
     name: str
     commands: bool = False
     snapshot: bool = False
+    learns: bool = False
 
 
 def announce(
@@ -52,7 +55,12 @@ def discovery(device: str, camera: CameraEntities) -> _Config:
     topics = f"oddwatch/{device}/{camera.name}"
     running = {"topic": f"oddwatch/{device}/status"}
     seeing = {"topic": f"{topics}/health", "value_template": "{{ 'online' if value == 'ok' else 'offline' }}"}
-    offered = {"snapshot": camera.snapshot, "armed": camera.commands, "sensitivity": camera.commands}
+    offered = {
+        "snapshot": camera.snapshot,
+        "armed": camera.commands,
+        "sensitivity": camera.commands,
+        "learning": camera.learns,
+    }
     components = {}
     for key, entity in _entities(topics).items():
         if offered.get(key, True):
@@ -95,6 +103,25 @@ def _entities(topics: str) -> dict[str, _Config]:
             "options": get_args(Health),
             "entity_category": "diagnostic",
             "state_topic": f"{topics}/health",
+        },
+        "notice": {
+            "platform": "sensor",
+            "name": "Notice",
+            "icon": "mdi:message-alert-outline",
+            "entity_category": "diagnostic",
+            "state_topic": f"{topics}/notice",
+            "value_template": f"{{{{ value[:{_MOST_STATE_LETTERS}] or 'No notice' }}}}",
+            "json_attributes_topic": f"{topics}/notice",
+            "json_attributes_template": "{{ {'text': value} | to_json }}",
+        },
+        "learning": {
+            "platform": "sensor",
+            "name": "Learning",
+            "icon": "mdi:school",
+            "entity_category": "diagnostic",
+            "unit_of_measurement": "%",
+            "state_topic": f"{topics}/stats",
+            "value_template": "{{ (100 * value_json.learned) | round | int }}",
         },
         "score": {
             "platform": "sensor",

@@ -52,7 +52,7 @@ class Reporter:
         self._too_slow: str | None = None
         self._frames_since_outage = self._lone_frames = 0
         # A process that was killed may have left incidents open, and an alarm retained.
-        self._send(incidents.end_open())
+        self._end_open()
         self._set_health("starting", time.time())
 
     @property
@@ -81,6 +81,7 @@ class Reporter:
         if result.health != "starting":
             self._too_slow = None
         self._report(result.events)
+        self._output.notify()
         self._set_health(result.health, wall_s, result.notice)
         self._output.score(0.0 if self.armed is False else result.score or 0.0)
         if not frame.damaged:
@@ -104,6 +105,7 @@ class Reporter:
     def arm(self, armed: bool | None) -> None:
         """Start or stop reporting. Scoring goes on, so that health is known and arming takes no time."""
         if (armed is False) != (self.armed is False):
+            self._output.forget_happenings()
             self._report(self.pipeline.close_incidents())
         self.armed = armed
 
@@ -114,10 +116,15 @@ class Reporter:
 
     def restart(self, pipeline: Pipeline) -> None:
         """Go on with a new pipeline. The old one is not called, since it may be what has failed."""
-        self._alarms.clear()
-        self._send(self._incidents.end_open())
+        self._end_open()
         pipeline.damaged_frames = self.pipeline.damaged_frames
         self.pipeline = pipeline
+
+    def _end_open(self) -> None:
+        self._alarms.clear()
+        self._output.forget_happenings()
+        self._send(ends := self._incidents.end_open())
+        self._incidents.messages.change_pipeline(ends)
 
     def _log_damage(self) -> None:
         if self.pipeline.damaged_frames > self._damage_logged:
@@ -128,15 +135,16 @@ class Reporter:
         for event in () if self.armed is False else events:
             (self._alarms.discard if event.type == "end" else self._alarms.add)(event.incident)
             self._send(self._incidents.record(event, self._offset_s))
+            self._output.follow(event, self._incidents.messages.group(event))
 
     def _send(self, messages: list[Message]) -> None:
+        self._output.retain("state", "ON" if self._alarms else "OFF")
         for message in messages:
+            # The picture goes first, so that a notification cannot show the one before.
+            if self.armed and self.frame is not None:
+                self._illustrate(message, self.frame)
             self._output.event(message)
             self.opened += message["type"] == "new"
-        self._output.retain("state", "ON" if self._alarms else "OFF")
-        if self.armed and self.frame is not None:
-            for message in messages:
-                self._illustrate(message, self.frame)
 
     def _set_health(self, health: Health, wall_s: float, notice: str | None = None) -> None:
         notice = self._too_slow or (_NO_PICTURES if self.armed is None else notice)

@@ -20,7 +20,7 @@ def test_the_message_has_every_field():
         """{"schema": 1, "epoch": "5d1e77a0", "seq": 42, "type": "new", "kind": "motion", "device": "pi",
         "camera": "yard", "time": 1001.2, "start_time": 1000.7, "end_time": null, "score": 1.8,
         "top_score": 1.8, "box": [1, 2, 3, 4], "frame_size": [640, 360], "zones": [], "reason": "",
-        "action": null, "path": null, "interrupted": false, "model": "9b1f3c0a"}"""
+        "objects": [], "action": null, "path": null, "interrupted": false, "model": "9b1f3c0a"}"""
     )
 
 
@@ -40,8 +40,8 @@ def test_a_group_is_named_by_its_first_incident_even_after_that_has_ended():
     second, third = (messages.event(replace(NEW, incident=n, group=group)) for n, group in ((2, 1), (3, 3)))
     assert second["group"] == first["id"] != second["id"]
     assert third["group"] == third["id"]
-    list(messages.abandon())
-    afresh = messages.event(replace(NEW, group=1))
+    messages.change_pipeline(list(messages.abandon()))
+    afresh = messages.event(replace(NEW, group=1), offset_s=60)
     assert afresh["group"] == afresh["id"]
 
 

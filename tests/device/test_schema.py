@@ -15,8 +15,8 @@ NEW = Event("new", 1, "trajectory", 1.2, 0.7, None, 1.8, 1.8, (1, 2, 3, 4), (640
 
 def check(message):
     VALIDATOR.validate(message)
-    assert set(SCHEMA["required"]) == set(message) - {"clip", "wall_time", "group"}
-    assert message["group"]
+    assert set(SCHEMA["required"]) == set(message) - {"clip", "wall_time", "group", "objects"}
+    assert message["group"] and message["objects"] == []
 
 
 @pytest.mark.parametrize("options", [(), ("--start", "2026-03-14T09:30Z")])
