@@ -10,12 +10,13 @@ import logging
 import sys
 from pathlib import Path
 from unittest.mock import Mock
+from urllib.parse import urlsplit
 
 from homeassistant import bootstrap, config_entries, core, loader
 from homeassistant.components.image import async_get_image
+from homeassistant.components.notify.const import NOTIFY_SERVICE_SCHEMA
 from homeassistant.helpers import device_registry, entity_registry
 from homeassistant.setup import async_setup_component
-from homeassistant.util.yaml import parse_yaml
 
 FOLDER, PORT = Path(sys.argv[1]), int(sys.argv[2])
 complaints = []
@@ -58,7 +59,16 @@ async def start():
             subentries_data=None,
         )
         await hass.config_entries.async_add(entry)
-    hass.services.async_register("notify", "mobile_app_phone", lambda call: notifications.append(call.data))
+
+    async def notify(call):
+        """Like the phone's, it takes what any notify action takes, and fetches the picture at once."""
+        found = dict(call.data)
+        if address := found.get("data", {}).get("image"):
+            entity = urlsplit(address).path.removeprefix("/api/image_proxy/")
+            found["picture"] = (await async_get_image(hass, entity)).content.hex()
+        notifications.append(found)
+
+    hass.services.async_register("notify", "mobile_app_phone", notify, NOTIFY_SERVICE_SCHEMA)
     await hass.async_start()
     return hass
 
@@ -68,8 +78,10 @@ async def answer(hass, verb, *arguments):
         await hass.services.async_call(*arguments, blocking=True)
     elif verb == "image":
         return (await async_get_image(hass, *arguments)).content.hex()
-    elif verb == "automation":
-        return await async_setup_component(hass, "automation", {"automation": [parse_yaml(*arguments)]})
+    elif verb == "automations":
+        return await async_setup_component(hass, "automation", {"automation": list(arguments)})
+    elif verb == "fire":
+        hass.bus.async_fire(*arguments)
     elif verb == "report":
         return {"version": core.__version__, "complaints": complaints, "notifications": notifications}
     elif verb == "entities":
