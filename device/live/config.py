@@ -100,6 +100,13 @@ def _topic_prefix(text: str) -> str:
     return "/".join(check_name(level, "prefix") for level in text.split("/"))
 
 
+def _size(value: object) -> tuple[int, int]:
+    match value:
+        case [int(width), int(height)] if min(width, height) >= 16 and max(width, height) <= 16384:
+            return width, height
+    raise ValueError("give the width and height in pixels, as in [1280, 720]")
+
+
 Place = Annotated[Path, BeforeValidator(_place)]
 Secret = Annotated[SecretStr, BeforeValidator(_secret)]
 Area = Annotated[Polygon, BeforeValidator(_area)]
@@ -147,6 +154,15 @@ class WebConfig(_Table):
     password: Annotated[Secret, AfterValidator(_not_empty)] | None = None
 
 
+class FrigateConfig(_Table):
+    """`[cameras.NAME.frigate]`"""
+
+    camera: Annotated[str, AfterValidator(lambda name: check_name(name, "camera"))] | None = None
+    topic_prefix: Annotated[str, AfterValidator(_topic_prefix)] = "frigate"
+    detect_size: Annotated[tuple[int, int], BeforeValidator(_size)] | None = None
+    notify_for: list[Annotated[str, Field(min_length=1)]] = []
+
+
 class CameraConfig(_Table):
     """`[cameras.NAME]`"""
 
@@ -167,6 +183,7 @@ class CameraConfig(_Table):
     save_clips: bool | None = None
     """Unless they are given, both are on with the web page and off without."""
     pre_roll_s: float = Field(default=5.0, ge=0, le=60)
+    frigate: FrigateConfig | None = None
 
     @property
     def learns(self) -> bool:
@@ -209,6 +226,7 @@ class Site(_Table):
         for name, camera in self.cameras.items():
             needs_broker[f"cameras.{name}.commands"] = camera.commands
             needs_broker[f"cameras.{name}.send_snapshots"] = camera.send_snapshots
+            needs_broker[f"cameras.{name}.frigate"] = camera.frigate is not None
         for key, used in needs_broker.items():
             if used and self.mqtt is None:
                 raise ValueError(f"{key} needs a broker; add [mqtt] with its url")

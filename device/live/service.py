@@ -19,9 +19,11 @@ from oddwatch.device.live.camera import Camera, describe_error
 from oddwatch.device.live.config import Site
 from oddwatch.device.live.controls import Controls
 from oddwatch.device.live.feed import Feed
+from oddwatch.device.live.frigate import Frigate
 from oddwatch.device.live.homeassistant import CameraEntities, announce
 from oddwatch.device.live.listen import Listen
 from oddwatch.device.live.media import Media
+from oddwatch.device.live.notifier import Notifier
 from oddwatch.device.live.outputs import MqttOutput, Output
 from oddwatch.device.live.setup import CameraSetup, device_name, load_cameras, site_broker
 from oddwatch.device.live.state import claim_cameras, default_folder, open_state, reached_key
@@ -91,6 +93,7 @@ class _Service:
             stack.enter_context(claim_cameras(str(broker), device, site.cameras))
             status_topic = f"oddwatch/{device}/status"
             self._publisher = Publisher(broker, status_topic, self._outbox, client_id=site.mqtt.client_id)
+            self._frigate = Frigate(self._publisher)
         self._rollout = Rollout(self._publisher, device, folder, site.trusted_keys)
         self._learning_folder, self._learners = folder / "learning", dict[str, "Learner"]()
         self._controls: dict[str, Controls] = {}
@@ -127,7 +130,7 @@ class _Service:
 
     def add_camera(self, setup: CameraSetup) -> None:
         name, config, store = setup.name, setup.config, self._store
-        media, output, enqueue = None, Output(), None
+        media, output, enqueue, labels = None, Output(), None, None
         has_page = self._site.web.listen is not None
         snapshots, clips = (
             has_page if on is None else on for on in (config.save_snapshots, config.save_clips)
@@ -136,9 +139,13 @@ class _Service:
             media = self._media.camera(name, snapshots, clips, config.pre_roll_s)
             self._stack.enter_context(closing(media))
         if self._publisher:
-            output = MqttOutput(self._publisher, f"oddwatch/{self._device}/{name}")
+            notifier = Notifier(store, name)
+            if keys := config.frigate:
+                seen = self._frigate.camera(keys.topic_prefix, keys.camera or name, keys.detect_size)
+                notifier, labels = Notifier(store, name, seen, keys.notify_for), seen.labels
+            output = MqttOutput(self._publisher, f"oddwatch/{self._device}/{name}", notifier)
             enqueue = partial(self._outbox.put, f"{output.prefix}/events")
-        messages = Messages(setup.bundle.hash, device=self._device, camera=name)
+        messages = Messages(setup.bundle.hash, device=self._device, camera=name, labels=labels)
         incidents = IncidentLog(store, messages, enqueue, self._verdicts)
         feed = Feed(setup.source, store, pin_folder(self._site.state), patient=self._configured)
         camera = Camera(setup, feed, incidents, output, media, self.backend, self._learners.get(name))
@@ -180,7 +187,8 @@ class _Service:
         site, supervisor, reached = self._site, self.supervisor, reached_key(broker.fingerprint())
         if site.mqtt and site.mqtt.home_assistant:
             entities = [
-                CameraEntities(name, c.commands, c.send_snapshots) for name, c in site.cameras.items()
+                CameraEntities(name, c.commands, c.send_snapshots, c.learns)
+                for name, c in site.cameras.items()
             ]
             announce(publisher, self._device, entities, prefix=site.mqtt.discovery_prefix)
         # A recording can be played again later, but a camera must be watched while its broker is away.

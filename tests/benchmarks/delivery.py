@@ -1,6 +1,5 @@
 """Whole `run` processes through random kills, and the delay that storing adds."""
 
-import json
 import random
 import subprocess
 import tempfile
@@ -59,7 +58,7 @@ def survive(folder, model, kills, seed=0):
 
         def await_incident():
             since = time.time()
-            wait_for(lambda: any(json.loads(live)["time"] > since for live in subscriber.payloads("live")))
+            wait_for(lambda: any(e["type"] == "new" and e["time"] > since for e in subscriber.events()))
 
         for index in range(kills):
             with as_process(site, stderr=subprocess.DEVNULL) as process:

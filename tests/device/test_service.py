@@ -59,7 +59,8 @@ def test_a_file_plays_at_its_rate_and_everything_is_delivered(street_model, stre
     topics = {"oddwatch/pi/status", *(f"oddwatch/pi/yard/{level}" for level in levels)}
     assert {message.topic for message in subscriber.messages} == topics
     news = [event | {"event_type": event["kind"]} for event in subscriber.events() if event["type"] == "new"]
-    assert list(map(json.loads, subscriber.payloads("live"))) == news
+    firsts = [new | {"snapshot": False, "commands": False} for new in news if new["group"] == new["id"]]
+    assert list(map(json.loads, subscriber.payloads("live"))) == firsts != []
     stats = json.loads(subscriber.payloads("stats")[-1])
     assert (stats["frames"], stats["events"], stats["dropped_frames"]) == (270, len(news), 0)
     events = subscriber.events()

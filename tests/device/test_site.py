@@ -193,7 +193,7 @@ def test_a_clock_that_jumps_from_1970_spoils_no_incident(odd, mosquitto, tmp_pat
     with Subscriber(mosquitto.port) as subscriber:
         monkeypatch.setattr(time, "time", lambda: clock() - (0 if subscriber.events() else start))
         with in_thread(write_site(tmp_path, {"yard": odd}, mosquitto.url)):
-            wait_for(lambda: len(subscriber.payloads("live")) == 2)
+            wait_for(lambda: sum(event["type"] == "new" for event in subscriber.events()) == 2)
         until(subscriber, "status", "offline")
     first, second = [event for event in subscriber.events() if event["type"] == "end"]
     assert first["start_time"] <= first["end_time"] <= first["start_time"] + 12 < start < second["start_time"]
