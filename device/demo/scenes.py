@@ -31,9 +31,9 @@ def staged_clip() -> Street:
     return usual.adding(*(oddity.actor for oddity in ODDITIES))
 
 
-ROUND_S = 50.0
+ROUND_S = 60.0
 """How often each oddity comes in the endless street. They are far enough apart to be separate happenings."""
-_LOOP_S = 12 * ROUND_S
+_LOOP_S = 10 * ROUND_S
 _HOURS = 8, 12, 16, 20
 
 

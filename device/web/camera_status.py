@@ -6,7 +6,6 @@ from flask import abort
 
 from oddwatch.device.live.controls import Controls
 from oddwatch.device.web.running import running
-from oddwatch.edge.bundle import Bundle
 
 
 class _Words(NamedTuple):
@@ -37,11 +36,6 @@ def controls_of(name: str) -> Controls:
     return running().controls.get(name) or abort(404, "There is no camera of that name.")
 
 
-def has_model(bundle: Bundle) -> bool:
-    """False for what a camera runs until it has learned something."""
-    return bundle.motion is not None
-
-
 def status(controls: Controls) -> dict[str, Any]:
     """All that changes on a camera's card."""
     camera = controls.camera
@@ -60,6 +54,6 @@ def status(controls: Controls) -> dict[str, Any]:
         "armed": controls.armed,
         "sensitivity": controls.sensitivity,
         "has_picture": camera.picture.exists,
-        "has_model": has_model(camera.bundle),
+        "has_model": stats.learned >= 1,  # Until then its bundle is blank, or a draft.
         "live": stats.health != "offline",
     }

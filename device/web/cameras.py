@@ -12,7 +12,7 @@ from oddwatch.device.live.controls import Controls
 from oddwatch.device.live.drawn_areas import Areas
 from oddwatch.device.web import normal
 from oddwatch.device.web.camera_scores import today
-from oddwatch.device.web.camera_status import controls_of, has_model, status
+from oddwatch.device.web.camera_status import controls_of, status
 from oddwatch.device.web.running import running
 from oddwatch.edge.areas import watched_cells
 from oddwatch.edge.errors import InputError
@@ -107,11 +107,11 @@ def set_areas(name: str) -> dict[str, Any]:
 @blueprint.get("/api/cameras/<name>/model.<any(npz, onnx):form>")
 def model(name: str, form: str) -> Response:
     """The bundle in use, as a file."""
-    bundle = controls_of(name).camera.bundle
-    if not has_model(bundle):
+    controls = controls_of(name)
+    if not status(controls)["has_model"]:
         abort(404, "This camera has no model yet: try again once it has finished learning.")
     with TemporaryDirectory() as folder:
-        save(bundle, path := Path(folder, f"model.{form}"))
+        save(controls.camera.bundle, path := Path(folder, f"model.{form}"))
         file = path.open("rb")  # The server closes it, once it is sent.
     return send_file(file, "application/octet-stream", as_attachment=True, download_name=f"{name}.{form}")
 

@@ -9,7 +9,7 @@ import numpy as np
 from flask import Blueprint, Response, render_template, request
 
 from oddwatch.device.messages import Message
-from oddwatch.device.web.camera_status import controls_of, has_model, status
+from oddwatch.device.web.camera_status import controls_of, status
 from oddwatch.device.web.running import running
 from oddwatch.edge.examples import Excused, sightings_of
 from oddwatch.edge.frames import Floats
@@ -37,7 +37,7 @@ def page(name: str | None = None) -> str:
     """Without a name, the first camera's."""
     names = list(running().controls)
     controls = controls_of(name or names[0])
-    camera = controls.camera
+    camera, shown = controls.camera, status(controls)
     bundle, view = camera.bundle, camera.bundle.view
     assert view
     excused, hour = bundle.excused or Excused(), bundle.hour
@@ -50,10 +50,10 @@ def page(name: str | None = None) -> str:
         "normal.html",
         title="What is normal here",
         names=names,
-        camera=status(controls),
+        camera=shown,
         bundle=bundle,
         size=(view.width, view.height),
-        maps=usual_maps(bundle) if has_model(bundle) else None,
+        maps=usual_maps(bundle) if shown["has_model"] else None,
         slot=slot_at(time.time(), hour.zone_s if hour else None) or 0,
         visits=[visits_png(each) for each in visits],
         hours=_hours(hour) if hour else None,
