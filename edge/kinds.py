@@ -160,7 +160,7 @@ class Scoring(Protocol):
 
 
 class SummaryPart(Protocol):
-    """What one kind keeps of footage. Each attribute is a `Reservoir`, or a float or array that adds up."""
+    """What one kind keeps of footage. Its public attributes are reservoirs, or numbers that add up."""
 
     def learn(self, scene: Scene, keys: Random) -> None:
         """Take in the scene's latest picture. `keys` draws the keys for reservoirs."""

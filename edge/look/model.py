@@ -9,8 +9,8 @@ from oddwatch.edge.text import DAY_S
 from oddwatch.edge.view import View
 
 MOST_THUMBNAILS = 2048
-SLIGHT = 0.25
-"""The score of four patches that are a quarter brighter or darker than they should be."""
+SLIGHT = 0.2
+"""The score of four patches that are a fifth brighter or darker than they should be."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +25,8 @@ class LookModel:
 
     @property
     def least_level(self) -> float:
-        """Less than a day of footage has missed some lights. A minute of it claims under half as much."""
-        return float(SLIGHT * max(DAY_S / self.seconds, 1) ** (1 / 8))
+        """Less than a day of footage has missed some lights. A minute of it claims a third as much."""
+        return float(SLIGHT * max(DAY_S / self.seconds, 1) ** 0.155)
 
     def __post_init__(self) -> None:
         if self.thumbnails.ndim != 4 or not 1 <= len(self.thumbnails) <= 4 * MOST_THUMBNAILS:

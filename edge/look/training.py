@@ -15,17 +15,23 @@ from oddwatch.edge.view import View
 
 CALIBRATION = "held out"
 _LEAST_ADDED, _MOST_KEPT = 64, 2 * MOST_THUMBNAILS
+_STIRRED, _STILL_TIMES = 4, 10
+"""A moment in which no patch has changed by more steps than this is so many times less likely to be kept."""
 
 
 class LookSummary:
-    """Thumbnails of moments drawn evenly from the footage."""
+    """Thumbnails drawn from the footage. Still hours are all alike, and would crowd out the rest."""
 
     def __init__(self, view: View) -> None:
         self.thumbnails = Reservoir(MOST_THUMBNAILS * thumbnail_shape(view)[0])
+        self._latest = np.zeros(thumbnail_shape(view), np.int16)
 
     def learn(self, scene: Scene, keys: Random) -> None:
-        if scene.settled.updated_s == scene.time_s and (key := keys.random()) < self.thumbnails.cutoff:
-            self.thumbnails.add(key, thumbnail(scene))
+        if scene.settled.updated_s == scene.time_s:
+            seen = thumbnail(scene)
+            is_still = np.abs(self._latest - seen).max() <= _STIRRED
+            self.thumbnails.add(keys.random() * (_STILL_TIMES if is_still else 1), seen)
+            self._latest[:] = seen
 
 
 new_summary = LookSummary

@@ -54,7 +54,7 @@ class Summary:
         self.scores = self.scores.joined(other.scores)
 
     def samples(self) -> dict[str, Reservoir]:
-        """Return the uniform samples, by their paths."""
+        """Return the random samples, by their paths."""
         values = {path: holder[name] for path, holder, name in self._values()}
         del values["pictures/longest_repeat"]
         return {path: value for path, value in values.items() if isinstance(value, Reservoir)}
@@ -87,7 +87,7 @@ class Summary:
     def _values(self) -> Iterator[tuple[str, dict[str, Any], str]]:
         """Yield the path of each value that adds up, the dictionary that holds it, and its name there."""
         for prefix, part in {"pictures": self.pictures, "clock": self.clock, **self.parts}.items():
-            yield from ((f"{prefix}/{name}", vars(part), name) for name in vars(part))
+            yield from ((f"{prefix}/{name}", vars(part), name) for name in vars(part) if name[0] != "_")
 
 
 class Summariser:
