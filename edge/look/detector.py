@@ -20,7 +20,7 @@ from oddwatch.kernels.looks import average_misfit, level, misfit
 
 _WORST = 4
 """The score is the mean of this many patches, which a person who is near enough to matter fills."""
-_AVERAGES_S = 4, 24
+_AVERAGES_S = 3, 24
 """A misfit is the geometric mean of two averages. The long one keeps someone who stops before the lens for
 a moment from setting the threshold, and the short one lets the score fall once a thing has gone."""
 _SHARES = np.float32(UPDATE_S) / np.array([ABSORB_S, KEPT_S, *_AVERAGES_S], np.float32)
