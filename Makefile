@@ -8,7 +8,7 @@ KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/
 
 # The main job, and something that calls each library.
 OLDEST_TESTS := tests/test_main_job.py tests/export/test_parity.py tests/edge/training/test_elm.py \
-	$(addprefix tests/device/test_,$(addsuffix .py,annotate camera_trust cluster config demo footage record signing stream usb))
+	$(addprefix tests/device/test_,$(addsuffix .py,annotate camera_trust cluster config demo footage record signing stream usb web))
 
 .PHONY: demo test test-oldest test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture tools lock
 
@@ -73,6 +73,9 @@ bench reproduce soak: .venv/.dev tools
 tools:
 	@if command -v micromamba >/dev/null && ! [ -x .tools/bin/mediamtx -a -x .tools/bin/mosquitto_passwd ]; then \
 		$(CONDA) --prefix "$(CURDIR)/.tools" mosquitto mediamtx; \
+	fi
+	@if command -v micromamba >/dev/null && ! [ -x .tools/proxy/bin/nginx ]; then \
+		$(CONDA) --prefix "$(CURDIR)/.tools/proxy" nginx; \
 	fi
 
 # For the tests of the reports and of USB cameras, on Debian. It needs root.

@@ -61,7 +61,8 @@ class Compressor:
     """Like `Remuxer`, for uncompressed packets, which would fill a disk in hours. It writes H.264."""
 
     def __init__(self, path: Path, first: Packet) -> None:
-        self._decoder, self._converter = first.encoding.context, VideoReformatter()
+        # The stream's own decoder may be in use by another thread.
+        self._decoder, self._converter = first.encoding.template.codec_context, VideoReformatter()
         self._origin_s, self._last_pts = first.time_s, -1
         self._container = open_output(path)
         rate = Fraction(1 / first.encoding.interval_s).limit_denominator(1001)

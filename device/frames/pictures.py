@@ -28,6 +28,13 @@ def snapshot_jpeg(frame: Frame, box: Sequence[int] | None) -> bytes:
     return to_jpeg(rgb if box is None else with_box(rgb, box, frame.luma.shape[::-1]))
 
 
+def jpeg_with_box(jpeg: bytes, box: Sequence[int], frame_size: Sequence[int]) -> bytes:
+    """Like `with_box`, for a JPEG."""
+    from PIL import Image
+
+    return to_jpeg(with_box(np.asarray(Image.open(io.BytesIO(jpeg))), box, frame_size))
+
+
 def to_rgb(frame: Frame, longest_side: int = LONGEST_SIDE) -> Bytes:
     """A new, upright (height, width, 3) picture, shrunk to fit. It is grey if the frame has no colour."""
     if frame.colour:

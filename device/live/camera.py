@@ -255,6 +255,8 @@ class Camera:
         self.scores.add(reporter.pipeline.score if scored else None, time.time())
         if reporter.armed:
             self.picture.offer(frame, reporter.pipeline, scored)
+            if self._media and scored and (reporter.pipeline.score or 0.0) < 1:
+                self._media.quiet(frame)
 
     def _illustrate(self, message: Message, frame: Frame) -> None:
         try:

@@ -1,6 +1,5 @@
 """Clips of incidents, cut from a camera's packets."""
 
-import logging
 import math
 import threading
 from collections import deque
@@ -9,13 +8,12 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from oddwatch.device.frames.encode import Compressor
 from oddwatch.device.frames.packets import Encoding, Packet
 from oddwatch.device.frames.remux import Remuxer, file_suffix
-from oddwatch.device.live.media_files import file_stem
+from oddwatch.device.live.media_files import SHARED, file_stem
 from oddwatch.device.live.media_writer import Backlog, MediaWriter
 from oddwatch.device.messages import Message
-
-log = logging.getLogger(__name__)
 
 POST_ROLL_S = 2.0
 MAX_CLIP_S = 120.0
@@ -27,6 +25,8 @@ _BACKLOG_BYTES = 4_500_000
 # What a packet costs beyond its data, in memory and at most in a file; and a file's header.
 _PACKET_BYTES = 512
 _HEADER_BYTES = 4096
+# A second of H.264, which is written at once, is smaller than so many uncompressed frames.
+_RAW_FRAMES_AHEAD = 4
 
 
 def _cost(packet: Packet) -> int:
@@ -67,20 +67,25 @@ class _ClipFile:
 
     def __init__(self, writer: MediaWriter, camera: str, stem: str) -> None:
         self._writer, self._camera, self._stem = writer, camera, stem
-        self._open: tuple[Path, Remuxer] | None = None
+        self._open: tuple[Path, Remuxer | Compressor] | None = None
         self._cleanup = ExitStack()
         self._closed = False
+        self._reserved = 0
 
     def write(self, packet: Packet) -> None:
         if self._closed or (self._open is None and not packet.keyframe):
             return
-        files, size = self._writer.files, _cost(packet)
+        files, size, is_raw = self._writer.files, _cost(packet), packet.encoding.codec == "rawvideo"
         try:
             if self._open is None:
-                name = self._stem + file_suffix(packet.encoding)
+                name = self._stem + (".mp4" if is_raw else file_suffix(packet.encoding))
                 path = self._cleanup.enter_context(files.create(self._camera, name))
-                self._open = path, self._cleanup.enter_context(closing(Remuxer(path, packet)))
+                output = Compressor(path, packet) if is_raw else Remuxer(path, packet)
+                self._open = path, self._cleanup.enter_context(closing(output))
                 size += _HEADER_BYTES
+            if is_raw:  # Its size is not known beforehand, so room is kept ahead of the file.
+                size = max(0, self._open[0].stat().st_size + _RAW_FRAMES_AHEAD * size - self._reserved)
+                self._reserved += size
             files.reserve(self._open[0], size)
             self._open[1].write(packet)
         except Exception:
@@ -108,15 +113,12 @@ class ClipRecorder:
         self._now_s = 0.0
         self._incidents: set[str] = set()
         self._clip: _ClipFile | None = None
+        self._first = "", 0.0
+        """The incident that began the clip, and the stream time then."""
         self._limit_s = self._until_s = math.inf
 
     def add(self, packet: Packet) -> None:
         """Take the camera's next packet."""
-        if packet.encoding.codec == "rawvideo":
-            if packet.encoding is not self._encoding:
-                log.warning("Camera %s sends uncompressed video, so no clips are saved.", self._camera)
-            self._encoding = packet.encoding
-            return
         with self._lock:
             if packet.encoding is not self._encoding:
                 self._encoding = packet.encoding
@@ -134,9 +136,11 @@ class ClipRecorder:
                 self._incidents.add(message["id"])
                 if self._clip is None:
                     self._clip = _ClipFile(self._writer, self._camera, file_stem(message))
-                    self._limit_s = self._now_s + MAX_CLIP_S
+                    self._first, self._limit_s = (message["id"], self._now_s), self._now_s + MAX_CLIP_S
                     for packet in self._pre_roll:
                         self._write(packet)
+                elif self._writer.for_page:
+                    self._note_shared(message)
                 self._until_s = self._limit_s
             elif message["type"] == "end" and message["id"] in self._incidents:
                 self._incidents.remove(message["id"])
@@ -150,6 +154,11 @@ class ClipRecorder:
         with self._lock:
             self._end_clip()
             self._pre_roll.clear()
+
+    def _note_shared(self, message: Message) -> None:
+        """Save whose clip the incident is in, and how much later it opened."""
+        name, note = file_stem(message) + SHARED, f"{self._first[0]} {self._now_s - self._first[1]:.1f}\n"
+        self._writer.submit(lambda: self._writer.files.save(self._camera, name, note.encode()))
 
     def _write(self, packet: Packet) -> None:
         if self._clip and not self._backlog.submit(partial(self._clip.write, packet), _cost(packet)):

@@ -4,6 +4,7 @@ import logging
 import queue
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import cached_property
 from pathlib import Path
 
@@ -20,6 +21,8 @@ class MediaWriter:
     def __init__(self, folder: Path, quota_mb: float) -> None:
         self.failures = 0
         """Snapshots and clips that were lost or cut short."""
+        self.for_page = False
+        """Whether to save, too, what only the web page needs."""
         self._folder = folder
         self._quota_bytes = quota_mb * 1e6
         self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
@@ -28,7 +31,7 @@ class MediaWriter:
 
     @cached_property
     def files(self) -> MediaFiles:
-        """For use in jobs only."""
+        """Made in a job, since that reads the whole folder."""
         return MediaFiles(self._folder, self._quota_bytes)
 
     def submit(self, job: Callable[[], object]) -> None:
@@ -38,6 +41,19 @@ class MediaWriter:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="media", daemon=True)
                 self._thread.start()
+
+    def call(self, job: Callable[[], object]) -> None:
+        """Like `submit`, but wait for the job, and raise what it raises. It is not for a camera's threads."""
+        done = Future[object]()
+
+        def run() -> None:
+            try:
+                done.set_result(job())
+            except Exception as error:
+                done.set_exception(error)
+
+        self.submit(run)
+        done.result()
 
     def flush(self) -> None:
         """Wait a few seconds at most for the jobs so far."""

@@ -34,6 +34,8 @@ _STORED = (
     "deployed",
     "learning",
     "camera-certificates",
+    "web-key",
+    "web-password",
 )
 """What oddwatch keeps in a state folder, apart from `media`, which looks after its own modes."""
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from oddwatch.device.store import file
-from oddwatch.device.store.file import Incident, Row, Setting
+from oddwatch.device.store.file import Incident, Row, Setting, StoredVerdict
 from oddwatch.device.store.loading import load
 from oddwatch.edge.errors import InputError
 
@@ -46,6 +46,8 @@ class Store:
         """The current rows by kind and key, oldest first. Read them under `lock`."""
         self.sync_failed = False
         """Whether a write that failed may be on the disk all the same."""
+        self.incident_changes = 0
+        """Rises whenever an incident or a verdict changes."""
         self._db: sqlite3.Connection | None = None
         self._usable, self._damaged = contents.usable, False
         self._unsaved: dict[tuple[type[Row], str | int], Row | None] = {}
@@ -126,7 +128,7 @@ class Store:
         """Yield the incidents on the disk, newest first, `size` at a time. Damage is logged and mended."""
         before = self.last_incident + 1
         try:
-            while page := self._read(partial(file.checked_page, before=before, size=size)):
+            while page := self.read(partial(file.checked_page, before=before, size=size)):
                 yield page
                 before = page[-1].number
         except InputError as error:
@@ -134,7 +136,25 @@ class Store:
 
     def select(self, kind: type[Row], clause: str, *arguments: object) -> list[Any]:
         """Read rows from the disk, mending any damage. Raise InputError if the disk fails."""
-        return self._read(lambda db: list(file.select(db, kind, clause, arguments)))
+        return self.read(lambda db: list(file.select(db, kind, clause, arguments)))
+
+    def read(self, query: Callable[[sqlite3.Connection], list[Any]]) -> list[Any]:
+        """Like `select`, for any query. It holds `lock`, for which cameras wait, so keep it short."""
+        with self.lock:
+            cause = "it cannot be written"
+            for _ in range(2):
+                if not self.flush():
+                    break
+                try:
+                    return query(self._connected())
+                except file.FAILURES as error:
+                    cause = str(error)
+                    if not file.is_damage(error):
+                        break
+                    if not self._mend:
+                        raise self._needs_mending(cause) from None
+                    self._note_damage(cause)
+            raise InputError(f"Cannot use {self.path} ({cause}): check that the disk works and has room.")
 
     def close(self) -> None:
         """Write what is left, and let go of the file."""
@@ -151,6 +171,7 @@ class Store:
             if row is not None and row == rows.get(key):
                 return
             self._unsaved[kind, key] = row
+            self.incident_changes += kind in (Incident, StoredVerdict)
             if key in rows:
                 self._total -= file.checksum(rows[key])
             if row is not None and file.is_current(row):
@@ -158,23 +179,6 @@ class Store:
                 self._total += file.checksum(row)
             else:
                 rows.pop(key, None)
-
-    def _read(self, query: Callable[[sqlite3.Connection], list[Any]]) -> list[Any]:
-        with self.lock:
-            cause = "it cannot be written"
-            for _ in range(2):
-                if not self.flush():
-                    break
-                try:
-                    return query(self._connected())
-                except file.FAILURES as error:
-                    cause = str(error)
-                    if not file.is_damage(error):
-                        break
-                    if not self._mend:
-                        raise self._needs_mending(cause) from None
-                    self._note_damage(cause)
-            raise InputError(f"Cannot use {self.path} ({cause}): check that the disk works and has room.")
 
     def _needs_mending(self, damage: str) -> InputError:
         fault = f"is damaged ({damage})" if damage else "is from an earlier release"

@@ -25,6 +25,9 @@ FAILURES = sqlite3.Error, OSError, ValueError, MemoryError
 TOTAL = "#total"
 """The setting that holds the sum of the current rows' checksums, which reveals a row that is missing."""
 
+_LISTED = """number, camera, json_extract(message, '$.kind'), coalesce(json_extract(message, '$.group'), id),
+    json_extract(message, '$.start_time') FROM incidents"""
+"""What incidents are searched by. `listing` holds it in little room, and is made from them alone."""
 _SCHEMA = f"""
 PRAGMA page_size = 4096;
 BEGIN;
@@ -39,6 +42,13 @@ CREATE TABLE traces (number INTEGER PRIMARY KEY, content BLOB, checksum INTEGER)
 CREATE TABLE verdicts (
     number INTEGER PRIMARY KEY, id TEXT, camera TEXT, verdict TEXT, message TEXT, trace BLOB, checksum INTEGER
 );
+CREATE TABLE listing (number INTEGER PRIMARY KEY, camera TEXT, kind TEXT, group_id TEXT, start_time REAL);
+CREATE INDEX listed_groups ON listing (group_id);
+CREATE TRIGGER list AFTER INSERT ON incidents BEGIN
+    REPLACE INTO listing SELECT {_LISTED} WHERE number = new.number
+    EXCEPT SELECT * FROM listing WHERE number = new.number;
+END;
+CREATE TRIGGER unlist AFTER DELETE ON incidents BEGIN DELETE FROM listing WHERE number = old.number; END;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -167,6 +177,13 @@ def checked_page(db: sqlite3.Connection, before: int, size: int) -> list[Inciden
     by_id = "SELECT 1 FROM incidents INDEXED BY incident_ids WHERE id = ? AND number = ?"
     if not all(db.execute(by_id, [row.id, row.number]).fetchall() for row in page):
         raise ValueError("an incident cannot be found by its id")
+    unlisted = f"""
+        SELECT 1 FROM (SELECT {_LISTED} WHERE number BETWEEN ?1 AND ?2
+        EXCEPT SELECT * FROM listing WHERE number BETWEEN ?1 AND ?2 AND EXISTS (
+            SELECT 1 FROM listing AS by_group INDEXED BY listed_groups
+            WHERE group_id = listing.group_id AND number = listing.number))"""
+    if db.execute(unlisted, [page[-1].number, page[0].number]).fetchall():
+        raise ValueError("an incident cannot be found by its group, kind or time")
     return page
 
 

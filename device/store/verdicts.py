@@ -20,6 +20,8 @@ CHOICES = *get_args(Verdict), None
 """None undoes a verdict."""
 
 _ID_START = re.compile(r"[0-9a-f]{1,16}")
+_Change = tuple[StoredVerdict | None, StoredVerdict | None]
+"""A verdict before and after."""
 
 
 class Outcome(NamedTuple):
@@ -65,11 +67,29 @@ class Verdicts:
             check_one(id_start, len(found))
             row, given = found[0], self.on(found[0].id)
             earlier = given.verdict if given else None
-            if verdict:
-                self._save(replace(given, verdict=verdict) if given else self._first(row, verdict), given)
-            elif given:
-                self._save(None, given)
+            self._give([row], verdict)
         return Outcome(_listed(row, verdict), earlier, self.tell(row.camera))
+
+    def give_to_group(self, group: str, verdict: Verdict | None) -> list[Message]:
+        """Like `give`, in one write, for a group's incidents. Return them, if any, newest first.
+
+        Those that have no trace are left without a verdict, unless that is so for all of them.
+        """
+        with self.store.lock:
+            # Only the latest can get a first verdict, and one more than fits is enough for a refusal.
+            clause = "WHERE number IN (SELECT number FROM listing WHERE group_id = ? ORDER BY 1 DESC LIMIT ?)"
+            latest = self.store.select(Incident, clause, group, MAX_VERDICTS + 1)
+            marked = [row for row in self._rows() if group in row.message and _group_of(row) == group]
+            rows = list({row.id: row for row in [*marked, *latest]}.values())
+            if not rows:
+                return []
+            self._give(rows, verdict)
+        self.tell(rows[0].camera)
+        return sorted(self._with_verdicts(rows), key=lambda message: -message["start_time"])
+
+    def by_id(self) -> dict[str, Verdict]:
+        """Every verdict, by its incident's id."""
+        return {row.id: row.verdict for row in self._rows()}
 
     def given(self, camera: str | None = None) -> list[Message]:
         """The incidents that have a verdict, the one that got its first most recently first."""
@@ -99,7 +119,7 @@ class Verdicts:
             return [row for row in self.store.rows[StoredVerdict].values() if camera in (None, row.camera)]
 
     def _with_verdicts(self, rows: list[Incident | StoredVerdict]) -> list[Message]:
-        verdicts = {row.id: row.verdict for row in self._rows()}
+        verdicts = self.by_id()
         return [_listed(row, verdicts.get(row.id)) for row in rows]
 
     def _find(self, id_start: str, camera: str | None) -> list[Incident | StoredVerdict]:
@@ -109,23 +129,45 @@ class Verdicts:
         rows = [*self.store.select(Incident, clause, start, camera), *self._rows(camera)]
         return list({row.id: row for row in rows if row.id.startswith(start)}.values())[:2]
 
-    def _first(self, incident: Incident | StoredVerdict, verdict: Verdict) -> StoredVerdict:
-        traces = self.store.select(StoredTrace, "WHERE number = ?", incident.number)
-        if not traces:
-            raise InputError(
-                f"Incident {incident.id} has no trace to learn from, as it is from an earlier release, "
-                f"was damaged, or is not among the latest {MAX_TRACES:,}: give the verdict on its next like."
-            )
-        if len(self._rows(incident.camera)) >= MAX_VERDICTS:
-            raise InputError(f"{incident.camera} has {MAX_VERDICTS:,} verdicts, the most it can: undo some.")
-        number = max(self.store.rows[StoredVerdict], default=0) + 1
-        trace = traces[0].content
-        return StoredVerdict(number, incident.id, incident.camera, verdict, incident.message, trace)
+    def _give(self, incidents: list[Incident | StoredVerdict], verdict: Verdict | None) -> None:
+        """Change the verdicts on some of one camera's incidents, all or none."""
+        camera = incidents[0].camera
+        given = {row.id: row for row in self._rows(camera)}
+        marked = [given[row.id] for row in incidents if row.id in given]
+        changes: list[_Change] = [(row, verdict and replace(row, verdict=verdict)) for row in marked]
+        if verdict:
+            firsts = self._firsts([row for row in incidents if row.id not in given], verdict)
+            if not (marked or firsts):
+                raise InputError(
+                    f"Incident {incidents[0].id} has no trace to learn from, as it is from an earlier "
+                    f"release, was damaged, or is not among the latest {MAX_TRACES:,}: "
+                    "give the verdict on its next like."
+                )
+            if firsts and len(given) + len(firsts) > MAX_VERDICTS:
+                raise InputError(
+                    f"{camera} would pass {MAX_VERDICTS:,} verdicts, the most it can have: undo some."
+                )
+            changes += [(None, row) for row in firsts]
+        if changes:
+            self._save(changes)
 
-    def _save(self, row: StoredVerdict | None, earlier: StoredVerdict | None) -> None:
-        self._change(earlier, row)
+    def _firsts(self, incidents: list[Incident | StoredVerdict], verdict: Verdict) -> list[StoredVerdict]:
+        """New verdicts for those that have a trace."""
+        by_number = {row.number: row for row in incidents}
+        clause = "WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number"
+        traces = self.store.select(StoredTrace, clause, json.dumps(list(by_number)))
+        traced = [(by_number[trace.number], trace.content) for trace in traces]
+        return [
+            StoredVerdict(number, row.id, row.camera, verdict, row.message, trace)
+            for number, (row, trace) in enumerate(traced, max(self.store.rows[StoredVerdict], default=0) + 1)
+        ]
+
+    def _save(self, changes: list[_Change]) -> None:
+        for before, after in changes:
+            self._change(before, after)
         if not self.store.flush():
-            self._change(row, earlier)
+            for before, after in changes:
+                self._change(after, before)
             raise InputError(f"Cannot write {self.store.path}: check that the disk works and has room.")
 
     def _change(self, before: StoredVerdict | None, after: StoredVerdict | None) -> None:
@@ -148,6 +190,10 @@ def check_one(id_start: str, matches: int) -> None:
         raise InputError(f"Several incidents' ids start with {id_start}: give more of its digits.")
     if not matches:
         raise InputError(f"No incident has the id {id_start}: `oddwatch verdict --recent` lists the latest.")
+
+
+def _group_of(row: StoredVerdict) -> str:
+    return str(json.loads(row.message).get("group", row.id))
 
 
 def _listed(row: Incident | StoredVerdict, verdict: Verdict | None) -> Message:

@@ -12,7 +12,8 @@ from flask.typing import ResponseReturnValue
 from jinja2 import ChoiceLoader, PackageLoader, StrictUndefined
 from werkzeug.exceptions import BadRequest, HTTPException
 
-from oddwatch.device.web import cameras, events
+from oddwatch.device.web import api, cameras, events, incident_media
+from oddwatch.device.web.converting import Converter
 from oddwatch.device.web.login import is_api, require_login
 from oddwatch.device.web.password import Credentials
 from oddwatch.device.web.running import Running
@@ -50,7 +51,8 @@ def _root() -> str:
 def create_app(service: Running, credentials: Credentials) -> Flask:
     """The pages and the JSON interface of `service`."""
     app = _App(__name__)
-    app.extensions["oddwatch"] = service
+    app.extensions.update(oddwatch=service, converter=Converter(service.media))
+    service.media.serve_page()
     app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
     app.url_map.merge_slashes = False  # Its redirect would leave a proxy's sub-path.
     app.json.sort_keys = False  # type: ignore[attr-defined]
@@ -72,7 +74,7 @@ def create_app(service: Running, credentials: Credentials) -> Flask:
     app.register_error_handler(InputError, lambda error: _explain(BadRequest(str(error))))
     app.add_url_rule("/", "home", lambda: redirect(_root() + "cameras"))
     app.add_url_rule("/page.css", "shared_style", _shared_style)
-    for part in cameras, events:
+    for part in api, cameras, events, incident_media:
         app.register_blueprint(part.blueprint)
     return app
 

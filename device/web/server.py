@@ -59,6 +59,7 @@ def serving(listen: Listen, password: str | None, folder: Path, service: Running
         try:
             yield
         finally:
+            app.extensions["converter"].close()
             server.task_dispatcher.shutdown(timeout=_STOP_S)
             server.trigger.pull_trigger(partial(wasyncore.close_all, channels))
             thread.join(_STOP_S)
