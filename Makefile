@@ -10,7 +10,7 @@ KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/
 OLDEST_TESTS := tests/test_main_job.py tests/export/test_parity.py tests/edge/training/test_elm.py \
 	$(addprefix tests/device/test_,$(addsuffix .py,annotate camera_trust cluster config demo footage record signing stream usb web))
 
-.PHONY: demo test test-oldest test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture tools lock
+.PHONY: demo test test-oldest test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture web-picture tools lock
 
 demo: .venv/.demo
 	$(BIN)/oddwatch demo
@@ -78,13 +78,16 @@ tools:
 		$(CONDA) --prefix "$(CURDIR)/.tools/proxy" nginx; \
 	fi
 
-# For the tests of the reports and of USB cameras, on Debian. It needs root.
+# For the tests of the web page, of the reports and of USB cameras, on Debian. It needs root.
 browser:
 	@command -v chromium >/dev/null && command -v cc >/dev/null || \
 		{ apt-get update -qq && apt-get install -qq --no-install-recommends chromium gcc libc6-dev; }
 
 report-picture: .venv/.dev
 	$(BIN)/python -m tests.report_picture docs/report.png
+
+web-picture: .venv/.dev
+	$(BIN)/python -m tests.web_picture docs/web.png
 
 lock: .venv/.dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
