@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from oddwatch.edge.errors import InputError
 
@@ -37,6 +37,10 @@ class Layout(NamedTuple):
     """Every column's name, reduced to lower-case letters and digits."""
     wanted: Sequence[str]
     """The columns to read. Reading is quickest if the last one holds numbers."""
+
+    def place(self, column: str) -> int:
+        """The index of a wanted column."""
+        return self.names.index(_key(column))
 
 
 @dataclass(frozen=True)
@@ -83,10 +87,11 @@ def read_blocks(path: Path, choose: Callable[[Sequence[str]], Layout]) -> Iterat
 
     `choose` is given the file's first lines.
     """
-    with _lines(path) as lines:
+    with opened(path) as file:
+        lines = _bounded_lines(file)
         head = list(islice(lines, _HEADER_WITHIN_LINES))
-        header_line, delimiter, names, wanted = choose(head)
-        places = {column: names.index(_key(column)) for column in wanted}
+        header_line, delimiter, names, wanted = layout = choose(head)
+        places = {column: layout.place(column) for column in wanted}
         width, probe, last = len(names), places[wanted[-1]], max(places.values())
         reader = _reader(chain(head[header_line:], lines), delimiter)
 
@@ -173,17 +178,19 @@ def _reader(lines: Iterator[str], delimiter: str, strict: bool = True) -> _csv.R
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-@contextmanager
-def _lines(path: Path) -> Iterator[Iterator[str]]:
-    def bounded() -> Iterator[str]:
-        while line := file.readline(_MAX_LINE_CHARACTERS):
-            if len(line) == _MAX_LINE_CHARACTERS:
-                raise csv.Error(f"a line is over {_MAX_LINE_CHARACTERS:,} characters long")
-            yield line
+def _bounded_lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(_MAX_LINE_CHARACTERS):
+        if len(line) == _MAX_LINE_CHARACTERS:
+            raise csv.Error(f"a line is over {_MAX_LINE_CHARACTERS:,} characters long")
+        yield line
 
+
+@contextmanager
+def opened(path: Path) -> Iterator[TextIO]:
+    """Open a table, and turn whatever goes wrong in reading it into an InputError."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            yield bounded()
+            yield file
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
     except UnicodeDecodeError as error:

@@ -1,16 +1,23 @@
 """The CSV that `tracks extract` and `tracks score` write."""
 
+from __future__ import annotations
+
 import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING
 
-from oddwatch.device.frames.recordings import Recording
 from oddwatch.device.tabular.tables import as_text, csv_text
 from oddwatch.device.tabular.track_files import COLUMNS, SOURCE_COLUMNS
 from oddwatch.edge.frames import Doubles, Floats, Frame
 
+if TYPE_CHECKING:
+    from oddwatch.device.frames.recordings import Recording
+
 TRACKS_HEADER = ",".join((*COLUMNS, *SOURCE_COLUMNS, "clip")) + "\n"
+_PIECE_ROWS = 10_000
 
 
 @dataclass
@@ -59,10 +66,12 @@ def track_rows(track_id: int, points: Doubles, source: tuple[int, int, float], c
     )
 
 
-def score_table(ids: Sequence[str], scores: Floats) -> str:
-    """The header, and a row for each track. A score of NaN means that the track is too short."""
+def score_table(ids: Sequence[str], scores: Floats) -> Iterator[str]:
+    """The header, and a row for each track, in pieces. A score of NaN means that the track is too short."""
     rows = (
         (as_text(name), *(("", "too short") if math.isnan(score) else (f"{score:.6g}", int(score >= 1))))
         for name, score in zip(ids, scores.tolist(), strict=True)
     )
-    return "track_id,score,anomalous\n" + csv_text(rows)
+    yield "track_id,score,anomalous\n"
+    while text := csv_text(islice(rows, _PIECE_ROWS)):
+        yield text

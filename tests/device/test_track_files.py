@@ -1,7 +1,11 @@
+import os
+import tracemalloc
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from oddwatch.device.tabular import track_files
+from oddwatch.device.tabular import tables, track_files
 from oddwatch.device.tabular.track_output import score_table
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.view import View
@@ -45,7 +49,7 @@ def test_mot_text_gives_centres_and_ignores_confidence_0(read, text):
 
 def test_ids_stay_text(read):
     file = read(HEADER + '7,0,1,1\n007,0,1,1\n"=A1,2",0,1,1\n')
-    assert score_table(file.ids, np.array([0.5, 1, np.nan])).splitlines()[1:] == [
+    assert "".join(score_table(file.ids, np.array([0.5, 1, np.nan]))).splitlines()[1:] == [
         "007,0.5,0",
         "7,1,1",
         '"\'=A1,2",,too short',
@@ -90,10 +94,76 @@ def test_bad_input_is_named(read, text, cause):
         read(text)
 
 
-def test_too_many_rows_are_refused(read, monkeypatch):
-    monkeypatch.setattr(track_files, "MOST_ROWS", 2)
+@pytest.fixture
+def low_limits(monkeypatch):
+    monkeypatch.setattr(track_files, "MOST_ROWS", 4)
+    monkeypatch.setattr(track_files, "MOST_TRACKS", 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "a,0,1,1\n" * 4 + "a,0,1,1",
+        '5" yard\r\nx;y;frame;track_id\r' + "".join(f'1,5;1; "0";{name}\r' for name in "abc"),
+        MOT + "1,9,0,0,4,8,1,1,1,1",
+    ],
+)
+def test_a_file_past_a_limit_is_refused_unread(read, low_limits, monkeypatch, text):
+    monkeypatch.delattr(track_files, "_owners")
     with pytest.raises(InputError, match="split it"):
-        read(HEADER + "a,0,1,1\n" * 3)
+        read(text)
+
+
+def test_only_rows_of_data_count_towards_the_limits(read, low_limits):
+    header = "track_id,frame,x,y,note 2\n"
+    rows = 'a,0,1,1,"see\nc,1,1,1\n"\n"a",1,1,1,5" tall\n\n,,,,\n# 7\n' + header + "b ,0,1,1\n b,1,1,1\n"
+    assert read(header + rows).ids == ["a", "b"]
+
+
+def test_a_pipe_is_read_once_and_has_the_same_limits(low_limits):
+    def read_piped(rows):
+        reader, writer = os.pipe()
+        with open(reader), open(writer, "w") as pipe:
+            pipe.write(HEADER + "".join(f"a,{frame},1,1\n" for frame in range(rows)))
+            pipe.close()
+            return track_files.read_tracks(Path(f"/dev/fd/{reader}"))
+
+    assert len(read_piped(4).tracks.points) == 4
+    with pytest.raises(InputError, match="split it"):
+        read_piped(5)
+
+
+@pytest.mark.parametrize("first_frame", [0, 10**15 - 100])
+@pytest.mark.parametrize("prefix", ["", "car "])
+def test_shuffled_and_repeated_rows_over_many_blocks(read, caplog, prefix, first_frame):
+    rng = np.random.default_rng(0)
+    points = np.column_stack([first_frame + np.arange(20_000) % 2, rng.integers(99, size=(20_000, 2))])
+    rows = [f"{prefix}{row // 2},{frame},{x},{y}\n" for row, (frame, x, y) in enumerate(points.tolist())]
+    again = f"{prefix}0,{first_frame},{points[0, 1] + 2},{points[0, 2]}\n"
+    file = read(HEADER + rows[0] + "".join(rng.permutation(rows[1:] + rows[1::7])) + "\n" + again)
+    points[0, 1] += 1
+    assert file.ids == [f"{prefix}{track}" for track in range(10_000)]
+    assert file.tracks.starts.tolist() == list(range(0, 20_001, 2))
+    assert (file.tracks.points == points).all()
+    assert (
+        f"line 22860: track '{prefix}0' is in another place in frame {first_frame} than on line 2."
+        in caplog.text
+    )
+
+
+def test_a_row_costs_little_more_memory_than_its_point(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(track_files, "MOST_TRACKS", 100_000)
+    rows = [
+        f"{row // 100},{row % 100},1,1\n" for row in np.random.default_rng(0).permutation(60_000).tolist()
+    ]
+    monkeypatch.setattr(tables, "_BLOCK_CELLS", 2000)
+    read(HEADER + "".join(rows))
+    tracemalloc.start()
+    try:
+        track_files.read_tracks(tmp_path / "t.csv")
+        assert tracemalloc.get_traced_memory()[1] < 65 * len(rows)
+    finally:
+        tracemalloc.stop()
 
 
 def test_tracks_are_brought_into_a_view(read):
