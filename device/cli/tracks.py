@@ -98,6 +98,7 @@ def train(
     from oddwatch.device.batch.evidence import describe_tracks
     from oddwatch.device.batch.merging import TRACKS, check_output, contents, with_parts
     from oddwatch.edge.tracker import WINDOW_S
+    from oddwatch.edge.tracks.batches import long_enough
     from oddwatch.export.bundles import load, save
 
     earlier = load(base) if base else None
@@ -113,7 +114,7 @@ def train(
         model = replace(model, units=file.usual_units())
     elif model.alarm:
         model = replace(model, alarm=replace(model.alarm, seconds=float(np.ptp(paths.points[:, 0]))))
-    scored = ~np.isnan(model.score(paths))
+    scored = long_enough(paths, model.window_s)
     marked = 0 if file.anomalous is None else (file.anomalous & scored).sum()
     bundle, changes = with_parts(earlier, tracks=model)
     save(bundle, output)
@@ -135,6 +136,7 @@ def score(model: Model, tracks: TracksPath, frame_size: FrameSize = None, fps: F
     Example: oddwatch tracks score paths.npz monday.csv
     """
     from oddwatch.device.tabular.track_output import score_table
+    from oddwatch.edge.tracks.batches import score_in_batches
     from oddwatch.export import load
 
     bundle = load(model)
@@ -142,7 +144,7 @@ def score(model: Model, tracks: TracksPath, frame_size: FrameSize = None, fps: F
         raise InputError(f"{model} has no track model; add one with `oddwatch tracks train --base`")
     view = None if bundle.tracks.window_s is None else bundle.view
     file, paths = _read(tracks, view, frame_size, fps, labelled=False, units=bundle.tracks.units)
-    sys.stdout.write(score_table(file.ids, bundle.tracks.score(paths)))
+    sys.stdout.writelines(score_table(file.ids, score_in_batches(bundle.tracks, paths)))
 
 
 def _read(
@@ -170,4 +172,6 @@ def _read(
             "and give all tracks for this model in the same units"
         )
     file = read_tracks(path, labelled=labelled)
-    return file, file.in_view(view, size, fps) if view else file.in_units(units or file.usual_units())
+    if view:
+        return file, file.in_view(view, size, fps, copy=False)
+    return file, file.in_units(units or file.usual_units(), copy=False)

@@ -1,6 +1,5 @@
 """Learning what tracks are normal, with few labelled strays or none."""
 
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Doubles
 from oddwatch.edge.text import DAY_S
+from oddwatch.edge.tracks.batches import batches
 from oddwatch.edge.tracks.elm import ELM
 from oddwatch.edge.tracks.isomap import squared_distances
 from oddwatch.edge.tracks.model import Scaling, TrackModel
@@ -19,6 +19,7 @@ from oddwatch.edge.training.calibration import set_alarm
 from oddwatch.edge.training.elm import Flags, pick, solve
 from oddwatch.edge.training.scores import KEPT_PEAKS
 from oddwatch.edge.training.tracks_negatives import synthesise
+from oddwatch.edge.training.tracks_sample import count_stretches, sample_stretches
 from oddwatch.kernels.paths import FEATURES, POINTS, Indices
 
 FEWEST_TRACKS = 10
@@ -26,6 +27,8 @@ FEWEST_TRACKS = 10
 _FOLDS = 3
 _NEIGHBOURS, _ODD_SHARE = 5, 0.03
 _WIDTH, _C = 2.0, 1000.0
+_ROUNDS = 3
+_CHUNK = 4096
 
 
 class _Design(NamedTuple):
@@ -69,11 +72,8 @@ def fit_tracks(
         raise InputError(f"false_alarm_share must lie between 0 and 1, got {false_alarm_share!r}")
     if window_s is not None and not 0 < window_s < np.inf:
         raise InputError(f"window_s must be above 0, got {window_s!r}")
-    stretches = describe(tracks, window_s, sliding=True)
-    if not np.abs(stretches.X).max(initial=0) < 1e15:
-        raise InputError("the tracks hold values above 1e15; remove or rescale those rows")
-    normal = ~strange[stretches.owners]
-    usable = np.unique(stretches.owners[normal])
+    counts = count_stretches(tracks, window_s)
+    usable = np.flatnonzero((counts > 0) & ~strange)
     if len(usable) < FEWEST_TRACKS:
         lasting = f" and last over {LEAST_SHARE * window_s:g} s" if window_s else ""
         raise InputError(
@@ -82,19 +82,24 @@ def fit_tracks(
         )
     rng = np.random.default_rng(0)
     folds = rng.integers(_FOLDS, size=tracks.size)
-    folds[usable] = rng.permutation(len(usable)) % _FOLDS
+    turns = rng.permutation(len(usable))
+    folds[usable] = turns % _FOLDS
+    sample = sample_stretches(tracks, window_s, counts, strange, anchors=usable[turns < FEWEST_TRACKS])
     peaks = np.zeros(tracks.size, np.float32)
     # The matrices are too small to gain from threads, whose number would also change the rounding.
     with threadpool_limits(1, "blas"):
-        final = _fit(stretches, strange, window_s, isomap, rng)
-        for fold in range(_FOLDS):
-            held = folds[stretches.owners] == fold
-            model = _fit(
-                Stretches(stretches.X[~held], stretches.owners[~held]), strange, window_s, isomap, rng
-            )
-            # Each fit has its own unit of distance.
-            unit = final.elm.scale[0] / model.elm.scale[0]
-            np.maximum.at(peaks, stretches.owners[held], unit * model.raw(stretches.X[held]))
+        final = _fit(sample, strange, window_s, isomap, rng)
+        models = [
+            _fit(Stretches(sample.X[seen], sample.owners[seen]), strange, window_s, isomap, rng)
+            for seen in (folds[sample.owners] != fold for fold in range(_FOLDS))
+        ]
+        for first, batch in batches(tracks):
+            X, owners = describe(batch, window_s, sliding=True)
+            for fold, model in enumerate(models):
+                held = folds[first + owners] == fold
+                # Each fit has its own unit of distance.
+                unit = final.elm.scale[0] / model.elm.scale[0]
+                np.maximum.at(peaks, first + owners[held], unit * model.raw(X[held]))
     # The tracks stand in for a day of footage.
     alarm = set_alarm(np.sort(peaks[usable])[::-1], DAY_S, false_alarm_share * len(usable), final.least_level)
     return replace(final, alarm=replace(alarm, peaks=alarm.peaks[:KEPT_PEAKS], seconds=0.0, curve=None))
@@ -182,18 +187,16 @@ def _machine(
 
 def _centres(rows: Doubles, count: int) -> Doubles:
     """Return at most `count` means of neighbouring rows, by a few rounds of k-means. Rows are shuffled."""
-    # It takes longer to import than most cameras take to fit, and many have no tracks.
-    from sklearn.cluster import k_means
-
-    starts = rows[np.sort(np.unique(rows[:count], axis=0, return_index=True)[1])]
-    with (
-        threadpool_limits(1),
-        warnings.catch_warnings(action="ignore"),
-    ):  # Equal tracks leave a cluster empty.
-        centres: Doubles = k_means(rows, len(starts), init=starts, n_init=1, max_iter=3)[0]
+    # scikit-learn's takes five times as long to import as a whole fit takes.
+    centres: Doubles = rows[np.sort(np.unique(rows[:count], axis=0, return_index=True)[1])]
+    for _ in range(_ROUNDS):
+        nearest, sums = squared_distances(rows, centres).argmin(axis=1), np.zeros_like(centres)
+        np.add.at(sums, nearest, rows)
+        sizes = np.bincount(nearest, minlength=len(centres))[:, None]
+        np.divide(sums, sizes, out=centres, where=sizes > 0)
     return centres
 
 
 def _gaps(rows: Doubles, nodes: Doubles) -> Doubles:
-    gaps: Doubles = np.sqrt(squared_distances(rows, nodes).min(axis=1))
-    return gaps
+    chunks = np.array_split(rows, len(rows) // _CHUNK + 1)
+    return np.concatenate([np.sqrt(squared_distances(chunk, nodes).min(axis=1)) for chunk in chunks])
