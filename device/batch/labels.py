@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -31,13 +32,17 @@ def read_labels(path: Path, clip_names: Sequence[str]) -> list[list[Label]]:
         for spelling in enumerate((name, loose, loose.removesuffix(PurePosixPath(loose).suffix))):
             clips[spelling].append(index)
 
+    @cache
+    def named(name: str) -> list[int]:
+        return clips[0, name] or clips[1, _loose(name)] or clips[2, _loose(name)]
+
     labels: list[dict[tuple[int, int], Label]] = [{} for _ in clip_names]
     for row in read_rows(path, ("clip", "first_frame", "last_frame")):
         name = row.cells["clip"]
         first, last = row.whole_number("first_frame"), row.whole_number("last_frame")
         if last < first:
             raise InputError(f"{row.where}: last_frame {last} is before first_frame {first}; swap them")
-        matches = clips[0, name] or clips[1, _loose(name)] or clips[2, _loose(name)]
+        matches = named(name)
         if not matches:
             raise InputError(
                 f"{row.where}: no clip is named {name[:200]!r}; "
