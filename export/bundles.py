@@ -57,9 +57,9 @@ def save(
     else:
         from oddwatch.export import onnx_file
 
-        content.write(onnx_file.encode(bundle, header))
+        content = io.BytesIO(onnx_file.encode(bundle, header))
     _read(content, f"the model for {path}")  # What would not load must not replace a file that does.
-    write_whole(Path(path), content.getbuffer())
+    write_whole(Path(path), content.getvalue())
 
 
 def load(path: str | os.PathLike[str]) -> Bundle:

@@ -64,13 +64,17 @@ def build(bundle: Bundle) -> ModelProto:
         _tracks(graph, bundle.tracks)
     if bundle.actions:
         _actions(graph, bundle.actions.dictionary)
-    arrays = [numpy_helper.from_array(array, name) for name, array in sorted(flatten(bundle).arrays.items())]
-    return helper.make_model(
-        helper.make_graph(graph.nodes, "oddwatch", graph.inputs, graph.outputs, arrays + graph.defaults),
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "oddwatch", graph.inputs, graph.outputs),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="oddwatch",
     )
+    # The arrays come last, since each of those helpers copies what it is given.
+    for name, array in sorted(flatten(bundle).arrays.items()):
+        model.graph.initializer.append(numpy_helper.from_array(array, name))
+    model.graph.initializer.extend(graph.defaults)
+    return model
 
 
 def _squares(g: _Graph, rows: str) -> str:

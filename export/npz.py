@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import struct
 import zipfile
 from typing import Any, BinaryIO
 
@@ -13,6 +15,7 @@ from oddwatch.edge.flatten import Arrays
 from oddwatch.export import limits
 
 MAGIC = b"PK"
+_END = struct.Struct("<4s6xH10x")
 
 
 def write(file: BinaryIO, header: dict[str, Any], arrays: Arrays) -> None:
@@ -23,6 +26,7 @@ def write(file: BinaryIO, header: dict[str, Any], arrays: Arrays) -> None:
 
 def read(file: BinaryIO) -> tuple[Any, Arrays]:
     """Return the header, or None where there is none, and the arrays."""
+    limits.check_counts(_stated_entries(file), 0)
     with zipfile.ZipFile(file) as archive:
         if "manifest.npy" not in archive.namelist():
             return None, {}
@@ -31,6 +35,13 @@ def read(file: BinaryIO) -> tuple[Any, Arrays]:
         limits.check_counts(len(entries), archive.getinfo("manifest.npy").file_size)
         arrays = {entry.filename.removesuffix(".npy"): _array(archive, entry) for entry in entries}
     return json.loads(arrays.pop("manifest").tobytes()), arrays
+
+
+def _stated_entries(file: BinaryIO) -> int:
+    """As the archive's last record has it, since zipfile lists every entry before it tells their number."""
+    file.seek(-_END.size, os.SEEK_END)
+    magic, entries = _END.unpack(file.read())
+    return int(entries) if magic == b"PK\5\6" else 0
 
 
 def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:

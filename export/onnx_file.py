@@ -6,6 +6,8 @@ too. Comparing the graph with a rebuilt one instead would shut out the files of 
 
 import hashlib
 import json
+import os
+import re
 from typing import Any, BinaryIO
 
 import onnx
@@ -23,30 +25,29 @@ def encode(bundle: Bundle, header: dict[str, Any]) -> bytes:
     """Return a file's content, once it has passed the full checker and agreed with the kernels."""
     from oddwatch.export.parity import disagreements
 
-    model = build(bundle)
-    onnx.helper.set_model_props(
-        model, {"manifest": json.dumps(header, sort_keys=True), "seal": "0" * _SEAL_BYTES}
-    )
-    content = sealed(model)
+    content = sealed(_with_manifest(build(bundle), header))
     onnx.checker.check_model(content, full_check=True)
     if wrong := disagreements(bundle, content):
         raise InputError(f"ONNX Runtime and the kernels disagree on {wrong[0]}; save this model as .npz")
     return content
 
 
+def _with_manifest(model: onnx.ModelProto, header: dict[str, Any]) -> onnx.ModelProto:
+    onnx.helper.set_model_props(
+        model, {"manifest": json.dumps(header, sort_keys=True), "seal": "0" * _SEAL_BYTES}
+    )
+    return model
+
+
 def sealed(model: onnx.ModelProto) -> bytes:
     """Serialise a model whose last metadata entry keeps room for the seal."""
-    body: bytes = model.SerializeToString(deterministic=True)[:-_SEAL_BYTES]
-    return body + _seal(body)
+    body = memoryview(model.SerializeToString(deterministic=True))[:-_SEAL_BYTES]
+    return b"".join([body, _seal(body)])
 
 
 def read(file: BinaryIO) -> tuple[Any, Arrays]:
     """Return the header, or None where there is none, and the arrays. The graph's nodes are not used."""
-    content = file.read()
-    body = memoryview(content)[:-_SEAL_BYTES]
-    if _seal(body) != content[-_SEAL_BYTES:]:
-        raise InputError("it was cut short, altered or written by another program")
-    model = onnx.ModelProto.FromString(content)
+    model = onnx.ModelProto.FromString(_unsealed(file))
     manifest = next((entry.value for entry in model.metadata_props if entry.key == "manifest"), "null")
     limits.check_counts(len(model.graph.initializer), len(manifest))
     inputs = {value.name for value in model.graph.input}
@@ -60,6 +61,17 @@ def read(file: BinaryIO) -> tuple[Any, Arrays]:
                 raise InputError(f"{tensor.name!r} is not one array of numbers")
             arrays[tensor.name] = onnx.numpy_helper.to_array(tensor).copy()
     return json.loads(manifest), arrays
+
+
+def _unsealed(file: BinaryIO) -> bytes:
+    """The checked content. A file of another kind, such as a video, is refused without being read."""
+    file.seek(max(file.seek(0, os.SEEK_END) - _SEAL_BYTES, 0))
+    if re.fullmatch(rb"[0-9a-f]+", seal := file.read()):
+        file.seek(0)
+        content = file.read()
+        if _seal(memoryview(content)[:-_SEAL_BYTES]) == seal:
+            return content
+    raise InputError("it was cut short, altered or written by another program")
 
 
 def _seal(body: bytes | memoryview) -> bytes:

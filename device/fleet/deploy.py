@@ -1,5 +1,6 @@
 """The workstation's side of `deploy`: sending a bundle to devices, and waiting for their word."""
 
+import os
 import queue
 import secrets
 import threading
@@ -48,11 +49,11 @@ class Outcome(NamedTuple):
 
 def read_bundle_file(path: Path) -> BundleFile:
     """Check a bundle of either form before any device is troubled with it."""
-    bundle = load(path)
-    if path.stat().st_size > MAX_BUNDLE_BYTES:
+    if os.path.isfile(path) and path.stat().st_size > MAX_BUNDLE_BYTES:
         raise InputError(
             f"{path} is over the {MAX_BUNDLE_BYTES >> 20} MB that can be deployed: copy it by hand."
         )
+    bundle = load(path)
     if bundle.view is None:
         raise InputError(f"{path} was not trained on video, so no camera can run it: use `oddwatch train`.")
     return BundleFile(path.read_bytes(), bundle.hash)

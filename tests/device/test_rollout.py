@@ -10,9 +10,10 @@ from paho.mqtt import publish
 from oddwatch.device.cli import main
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
 from oddwatch.device.fleet.deploy import BundleFile, read_bundle_file, send_to_all
-from oddwatch.device.fleet.deploy_messages import request_topic, seal, unseal
+from oddwatch.device.fleet.deploy_messages import MAX_BUNDLE_BYTES, request_topic, seal, unseal
 from oddwatch.device.fleet.rollout import Rollout
 from oddwatch.device.fleet.signing import generate, read_signer
+from oddwatch.edge.errors import InputError
 from oddwatch.export import save
 from tests.servers import Mosquitto, Subscriber, wait_for
 
@@ -256,3 +257,10 @@ def test_a_transfer_outlasts_a_restart_of_the_broker(fleet):
     bundle = read_bundle_file(fleet.folder / "new.npz")
     [outcome] = send_to_all(fleet.link(), bundle, ["pi"], "yard", interrupting, 20)
     assert restarts and outcome.confirmed and device.models == [fleet.old.hash, fleet.new.hash]
+
+
+def test_a_model_too_large_to_deploy_is_refused_unread(tmp_path):
+    with (tmp_path / "large.npz").open("wb") as file:
+        file.truncate(MAX_BUNDLE_BYTES + 1)
+    with pytest.raises(InputError, match="over the 64 MB"):
+        read_bundle_file(tmp_path / "large.npz")

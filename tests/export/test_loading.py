@@ -1,4 +1,5 @@
 import copy
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -129,6 +130,22 @@ def test_sizes_are_limited(tmp_path, form):
     with (path := written(tmp_path, form)).open("r+b") as file:
         file.truncate(limits.MAX_BYTES + 1)
     assert "more than 512 MB" in refusal(path)
+
+
+def test_a_large_file_of_another_kind_is_refused_unread(tmp_path):
+    video, archive = tmp_path / "video.mp4", tmp_path / "pictures.zip"
+    with video.open("wb") as file:
+        file.truncate(limits.MAX_BYTES)
+    with zipfile.ZipFile(archive, "w") as pictures:
+        for number in range(5000):
+            pictures.writestr(f"{number}.jpg", b"")
+    tracemalloc.start()
+    try:
+        assert "another program" in refusal(video)
+        assert "over 1000 arrays" in refusal(archive)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def test_more_atoms_than_features_are_refused_before_they_are_multiplied(tmp_path):
