@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import count, islice
+from itertools import compress, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -71,11 +71,11 @@ class TrackRows:
 
     def finish(self) -> tuple[list[str], Tracks, Flags | None, dict[str, Doubles]]:
         """The ids in natural order, with their tracks, labels and other columns. This uses up the rows."""
-        names = list(self._numbers)
+        ids = list(compress(self._numbers, self._used))
+        _sort_naturally(ids)
+        numbers = np.fromiter(map(self._numbers.get, ids), np.int64, len(ids))
+        ranks = np.zeros(len(self._numbers), np.int64)
         self._numbers.clear()
-        numbers = _in_natural_order(names, np.flatnonzero(self._used))
-        ids = [names[number] for number in numbers.tolist()]
-        ranks = np.zeros(len(names), np.int64)
         ranks[numbers] = np.arange(len(ids))
 
         points = np.frombuffer(self._points).reshape(-1, 3)
@@ -141,14 +141,11 @@ class TrackRows:
         return int(lines[row])
 
 
-def _in_natural_order(names: Sequence[str], numbers: Indices) -> Indices:
-    """Sort the numbers of some of the names."""
-    if all(name.isascii() and name.isdigit() and len(name) < 19 for name in names):
-        values = np.fromiter(map(int, names), np.int64, len(names))[numbers]
-        order = values.argsort()
-        if np.diff(values[order]).all():
-            return numbers[order]
-    return np.array(sorted(numbers.tolist(), key=lambda number: natural_key(names[number])))
+def _sort_naturally(ids: list[str]) -> None:
+    """Sort as by `natural_key`, without a pair of keys for each of a million ids."""
+    ids.sort()
+    are_numbers = all(map(str.isascii, ids)) and all(map(str.isdigit, ids))
+    ids.sort(key=int if are_numbers else lambda name: natural_key(name)[0])
 
 
 def _add_frames(ranks: Indices, frames: Doubles, tracks: int) -> None:

@@ -56,6 +56,11 @@ def test_ids_stay_text(read):
     ]
 
 
+@pytest.mark.parametrize("ids", [["0", "00", "007", "7", "10", "9" * 30], ["A9", "a9", "a10", "B", "\u0663"]])
+def test_ids_come_in_natural_order(read, ids):
+    assert read(HEADER + "".join(f"{name},0,1,1\n" for name in reversed(ids))).ids == ids
+
+
 def test_any_marked_row_marks_its_track(read):
     file = read("track_id,frame,x,y,anomalous\na,0,1,1,\na,1,1,1,TRUE\nb,0,1,1,0.0\n")
     assert file.anomalous.tolist() == [True, False]
