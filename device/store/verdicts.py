@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, get_args
 
@@ -78,14 +78,15 @@ class Verdicts:
         with self.store.lock:
             # Only the latest can get a first verdict, and one more than fits is enough for a refusal.
             clause = "WHERE number IN (SELECT number FROM listing WHERE group_id = ? ORDER BY 1 DESC LIMIT ?)"
-            latest = self.store.select(Incident, clause, group, MAX_VERDICTS + 1)
+            latest = self.store.select(Incident, f"{clause} ORDER BY number", group, MAX_VERDICTS + 1)
             marked = [row for row in self._rows() if group in row.message and _group_of(row) == group]
-            rows = list({row.id: row for row in [*marked, *latest]}.values())
+            listed = {row.id for row in latest}
+            rows = [*(row for row in marked if row.id not in listed), *latest]
             if not rows:
                 return []
             self._give(rows, verdict)
         self.tell(rows[0].camera)
-        return sorted(self._with_verdicts(rows), key=lambda message: -message["start_time"])
+        return sorted(self._with_verdicts(rows), key=lambda message: message["start_time"])[::-1]
 
     def by_id(self) -> dict[str, Verdict]:
         """Every verdict, by its incident's id."""
@@ -93,7 +94,11 @@ class Verdicts:
 
     def given(self, camera: str | None = None) -> list[Message]:
         """The incidents that have a verdict, the one that got its first most recently first."""
-        return [_listed(row, row.verdict) for row in reversed(self._rows(camera))]
+        return list(self.each_given(camera))
+
+    def each_given(self, camera: str | None = None) -> Iterator[Message]:
+        """The same, one at a time. All at once can take megabytes."""
+        return (_listed(row, row.verdict) for row in reversed(self._rows(camera)))
 
     def recent(self, count: int) -> list[Message]:
         """The latest incidents, newest first."""
