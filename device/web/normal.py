@@ -3,6 +3,7 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,15 @@ blueprint = Blueprint("normal", __name__)
 VERDICTS_A_PAGE = 50
 
 
+class _Taught(NamedTuple):
+    """What is listed of an incident that has a verdict."""
+
+    id: str
+    verdict: str
+    reason: str
+    start_time: float
+
+
 class _Hours(NamedTuple):
     """How much of the view is usually visited at each hour: bars for weekdays, and for weekends."""
 
@@ -42,7 +52,7 @@ def page(name: str | None = None) -> str:
     assert view
     excused, hour = bundle.excused or Excused(), bundle.hour
     visits = hour.visits if hour else bundle.presence.anytime[None] if bundle.presence else ()
-    verdicts = _by_happening(running().verdicts.given(camera.setup.name))
+    verdicts = _by_happening(running().verdicts.each_given(camera.setup.name))
     pages = max(math.ceil(len(verdicts) / VERDICTS_A_PAGE), 1)
     number = min(max(request.args.get("page", 1, int), 1), pages)
     harmless = np.vstack([excused.harmless, sightings_of(camera.examples, "harmless")])
@@ -75,11 +85,12 @@ def style() -> Response:
     return Response(render_template("maps.css"), mimetype="text/css")
 
 
-def _by_happening(incidents: list[Message]) -> list[list[Message]]:
+def _by_happening(incidents: Iterable[Message]) -> list[list[_Taught]]:
     """One tap on the Events page marks a whole group, so one tap here undoes it."""
     happenings = defaultdict(list)
     for each in incidents:
-        happenings[each.get("group", each["id"]), each["verdict"]].append(each)
+        taught = _Taught(each["id"], each["verdict"], each["reason"] or each["kind"], each["start_time"])
+        happenings[each.get("group", taught.id), taught.verdict].append(taught)
     return list(happenings.values())
 
 

@@ -17,6 +17,7 @@ from waitress.server import create_server
 
 from oddwatch.device.live.listen import Listen
 from oddwatch.device.web.app import MOST_REQUEST_BYTES, create_app
+from oddwatch.device.web.memory import IdleMemory
 from oddwatch.device.web.password import load_credentials
 from oddwatch.device.web.running import Running
 from oddwatch.edge.errors import InputError
@@ -46,14 +47,13 @@ def serving(listen: Listen, password: str | None, folder: Path, service: Running
             connection_limit=MOST_CONNECTIONS,
             channel_timeout=IDLE_S,
             cleanup_interval=5,
-            asyncore_loop_timeout=5,
-            asyncore_use_poll=True,
             max_request_header_size=32_000,
             max_request_body_size=2 * MOST_REQUEST_BYTES,
             log_socket_errors=False,
             ident="oddwatch",
         )
-        thread = threading.Thread(target=server.run, name="web", daemon=True)
+        app.before_request_funcs[None].insert(0, (memory := IdleMemory()).note_request)
+        thread = threading.Thread(target=_loop, args=[channels, memory], name="web", daemon=True)
         thread.start()
         log.info("The web page is at http://%s/.", listen)
         try:
@@ -63,6 +63,12 @@ def serving(listen: Listen, password: str | None, folder: Path, service: Running
             server.task_dispatcher.shutdown(timeout=_STOP_S)
             server.trigger.pull_trigger(partial(wasyncore.close_all, channels))
             thread.join(_STOP_S)
+
+
+def _loop(channels: dict[int, Any], memory: IdleMemory) -> None:
+    while channels:
+        wasyncore.loop(timeout=5, use_poll=True, map=channels, count=1)
+        memory.release_if_due()
 
 
 def _bind(listen: Listen) -> socket.socket:

@@ -23,6 +23,7 @@ GROUPS = {
         "recordings",
         "segments",
         "delivery",
+        "web",
     ],
     "reproduce": ["accuracy", "learning", "track_accuracy", "dictionary_accuracy", "action_accuracy"],
 }
