@@ -13,8 +13,10 @@ from oddwatch.device.messages import Message
 SNAPSHOT, CLIPS = ".jpg", (".mp4", ".mkv")
 USUAL, SHARED, COPY, DRAFT = ".usual.jpg", ".shared", ".web.mp4", ".web.part"
 """For the web page: the view before, a note of whose clip an incident is in, and a clip's playable copy."""
+CLEAR = ".clear.jpg"
+"""Also for the page: a later picture of what was only coming into view in its snapshot."""
 
-_ENDINGS = "|".join(map(re.escape, [SNAPSHOT, *CLIPS, USUAL, SHARED, COPY, DRAFT]))
+_ENDINGS = "|".join(map(re.escape, [SNAPSHOT, CLEAR, *CLIPS, USUAL, SHARED, COPY, DRAFT]))
 _OURS = re.compile(rf"oddwatch-\d{{8}}T\d{{6}}Z-[0-9a-f]{{16}}({_ENDINGS})")
 
 

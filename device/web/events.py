@@ -3,6 +3,7 @@
 import secrets
 import time
 from datetime import date, datetime, timedelta
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -10,7 +11,7 @@ from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from oddwatch.device.live.media import Clip
-from oddwatch.device.live.media_files import SNAPSHOT, USUAL
+from oddwatch.device.live.media_files import USUAL
 from oddwatch.device.messages import Message
 from oddwatch.device.store.search import Filter, Group, Search
 from oddwatch.device.web import queries
@@ -25,20 +26,27 @@ _PARAMETERS = "camera", "kind", "verdict", "group", "day", "before"
 _PROCESS = secrets.token_hex(4)
 
 
+class Part(NamedTuple):
+    """What is shown of an incident."""
+
+    incident: Message
+    start: datetime
+    picture: Path | None
+    clip: Clip | None
+
+
 class Card(NamedTuple):
     """What is shown of a group."""
 
     group: Group
-    lead: Message
-    """The incident whose pictures are shown: the first that has any."""
+    parts: list[Part]
+    lead: Part
+    """The one that is shown large: the first that has a picture."""
     start: datetime
     length_s: float | None
     """None while it goes on."""
     hidden: bool
-    has_picture: bool
     has_usual: bool
-    clips: list[tuple[Message, Clip]]
-    """Each clip, with the first incident that is in it."""
 
 
 @blueprint.get("/events")
@@ -96,17 +104,21 @@ def _filter() -> Filter:
 
 
 def _card(group: Group) -> Card:
-    media, members = running().media, group.members
+    members = group.members
     start_s, ends = min(each["start_time"] for each in members), [each["end_time"] for each in members]
     hidden = not shows_pictures(members[0]["camera"])
-    lead = next((each for each in members if media.find(each["id"], SNAPSHOT)), members[0])
-    clips: dict[str, tuple[Message, Clip]] = {}
-    for each in () if hidden else members:
-        if clip := media.find_clip(each["id"]):
-            clips.setdefault(clip.path.name, (each, clip))
-    has_picture, has_usual = (not hidden and bool(media.find(lead["id"], end)) for end in (SNAPSHOT, USUAL))
+    parts = [_part(each, hidden) for each in members]
+    lead = next((part for part in parts if part.picture), parts[0])
+    has_usual = not hidden and bool(running().media.find(lead.incident["id"], USUAL))
     start, length_s = datetime.fromtimestamp(start_s), None if None in ends else max(ends) - start_s
-    return Card(group, lead, start, length_s, hidden, has_picture, has_usual, list(clips.values()))
+    return Card(group, parts, lead, start, length_s, hidden, has_usual)
+
+
+def _part(incident: Message, hidden: bool) -> Part:
+    media, identity, start = running().media, incident["id"], datetime.fromtimestamp(incident["start_time"])
+    if hidden:
+        return Part(incident, start, None, None)
+    return Part(incident, start, media.find_picture(identity), media.find_clip(identity))
 
 
 def _day_name(day: date) -> str:

@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +13,7 @@ from werkzeug.exceptions import RequestedRangeNotSatisfiable, ServiceUnavailable
 from werkzeug.wsgi import wrap_file
 
 from oddwatch.device.frames.playable import is_playable
-from oddwatch.device.live.media_files import COPY, SNAPSHOT, USUAL
+from oddwatch.device.live.media_files import COPY, USUAL
 from oddwatch.device.web.converting import ConversionError
 from oddwatch.device.web.queries import incident
 from oddwatch.device.web.running import running
@@ -34,14 +35,14 @@ def shows_pictures(camera: str) -> bool:
 
 @blueprint.get("/picture.jpg")
 def picture(identity: str) -> Response:
-    """The frame that opened the incident, with its box."""
-    return _picture(identity, SNAPSHOT)
+    """The frame that shows the incident best, with its box."""
+    return _picture(identity, running().media.find_picture)
 
 
 @blueprint.get("/usual.jpg")
 def usual(identity: str) -> Response:
     """The same view and box, at a quiet time before."""
-    return _picture(identity, USUAL)
+    return _picture(identity, partial(running().media.find, ending=USUAL))
 
 
 @blueprint.get("/clip.mp4")
@@ -69,11 +70,11 @@ def _allowed(identity: str) -> str:
     return found.id
 
 
-def _picture(identity: str, ending: str) -> Response:
+def _picture(identity: str, find: Callable[[str], Path | None]) -> Response:
     identity, media = _allowed(identity), running().media
-    if not media.find(identity, ending):
+    if not find(identity):
         media.flush()  # An event is sent before its picture is written.
-    return _send(media.find(identity, ending) or abort(404, "No such picture is kept."), "image/jpeg")
+    return _send(find(identity) or abort(404, "No such picture is kept."), "image/jpeg")
 
 
 def _playable(identity: str) -> Path | None:

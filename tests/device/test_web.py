@@ -319,6 +319,27 @@ def test_a_copy_stays_under_the_quota_and_a_damaged_clip_says_so(service, tmp_pa
         assert clip.exists() and sum(path.stat().st_size for path in saved(tmp_path / "media")) <= quota
 
 
+def test_what_came_in_at_an_edge_is_shown_once_it_is_in_view(service, port):
+    entering, inside = (each | {"type": "new"} for each in store_history(service.store, 2))
+    frames = [Frame(np.full((100, 200), shade, np.uint8), float(shade)) for shade in (40, 80, 120, 160, 200)]
+    with closing(service.media.camera("yard", True)) as camera:
+        camera.quiet(frames[0])
+        camera.event(inside | {"box": [50, 40, 90, 60]}, frames[1])
+        # It keeps to the bottom edge, and leaves the left one in the second update.
+        for kind, left, frame in zip(["new", *["update"] * 3], (0, 5, 60, 120), frames[1:], strict=True):
+            camera.event(entering | {"type": kind, "box": [left, 70, left + 40, 100]}, frame)
+            camera.event(inside | {"type": "update", "box": [60, 40, 99, 60]}, frame)
+
+    def shade_and_box(message, name):
+        rgb = np.array(Image.open(io.BytesIO(ask(port, f"/api/events/{message['id']}/{name}.jpg").body)), int)
+        return rgb[5, 5, 0], np.flatnonzero((rgb[..., 0] - rgb[..., 1] > 60).any(axis=0))[0]
+
+    assert shade_and_box(entering, "picture") == pytest.approx((160, 58), abs=3)
+    assert shade_and_box(entering, "usual") == pytest.approx((40, 58), abs=3)
+    assert shade_and_box(inside, "picture") == pytest.approx((80, 48), abs=3)
+    assert f"{entering['id']}/picture.jpg?clear" in ask(port, "/events").body.decode()
+
+
 def test_viewers_who_read_nothing_hold_no_thread(service, port, tmp_path, monkeypatch):
     first, _ = record(service, film(tmp_path / "a.mp4", 40))
     with saved(tmp_path / "media", "*.mp4")[0].open("ab") as clip:

@@ -164,7 +164,15 @@ def test_the_page_and_the_broker_see_each_other_and_disarming_removes_every_pict
         until(subscriber, "sensitivity", "1")
 
 
-def test_areas_drawn_by_mouse_and_keyboard_decide_the_next_events(site):
+@pytest.fixture
+def undrawn(site):
+    """A test that fails leaves no areas for the next."""
+    yield
+    with site.browser.new_page() as page:
+        call(page, site, "api/cameras/yard/areas", "DELETE")
+
+
+def test_areas_drawn_by_mouse_and_keyboard_decide_the_next_events(site, undrawn):
     with visiting(site, "cameras/yard") as page:
         page.get_by_label("Remove zone 1").click()
         page.click("#add-zone")
@@ -190,21 +198,20 @@ def test_areas_drawn_by_mouse_and_keyboard_decide_the_next_events(site):
         assert drawn["ignore"] == [[[0, 0.7], [1, 0.7], [1, 1], [0, 1]]]
         assert drawn["zones"][0]["corners"][0] == pytest.approx([0.1, 0.2], abs=0.01)
 
-        before = len(site.subscriber.events())
+        # Dropped frames can cut a cyclist's incident in two, of which one misses the zone.
+        def from_cyclist_to_cyclist():
+            ends = [event for event in site.subscriber.events() if event["type"] == "end"]
+            named = [index for index, end in enumerate(ends) if end["zones"] == [MARKUP]]
+            return named and ends[named[-1]]["time"] > ends[named[0]]["time"] + 2 and ends[named[0] :]
 
-        def ends():
-            later = site.subscriber.events()[before:]
-            begun = {event["id"] for event in later if event["type"] == "new"}
-            return [event for event in later if event["type"] == "end" and event["id"] in begun]
-
-        assert wait_for(ends)[0]["zones"] == [MARKUP]  # The cyclist, whether or not the car came first.
+        assert all(end["box"][3] <= 0.78 * end["frame_size"][1] for end in wait_for(from_cyclist_to_cyclist))
         page.reload()
         expect(page.locator(".handles")).to_have_text(MARKUP)
         reset(page)
         expect(page.get_by_role("textbox")).to_have_value("road")
 
 
-def test_areas_are_drawn_by_touch(site):
+def test_areas_are_drawn_by_touch(site, undrawn):
     with visiting(site, "cameras/yard", PHONE) as page:
         page.tap("#add-ignored")
         view, touch = page.locator(".live").bounding_box(), page.context.new_cdp_session(page)

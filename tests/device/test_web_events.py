@@ -3,11 +3,14 @@
 from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from oddwatch.device.demo.street import ROAD_Y, Street, car, cyclist, eastward, westward
+from oddwatch.device.demo.street import ROAD_Y, Street, car, cyclist, westward
 from oddwatch.device.frames.encode import write_video
+from oddwatch.device.store.file import StoredTrace
+from oddwatch.edge.examples import Trace
 from tests.browser import DESKTOP, PHONE, chromium
 from tests.device.pages import PASSWORD, Nginx, ask, store_history, write_web_site
 from tests.device.sites import HastyCamera, in_thread, open_store, until
@@ -19,16 +22,19 @@ PATIENCE = {"timeout": 60_000}
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, street_model):
-    """A camera that sends H.265, and sees a cyclist and a car by turns."""
+    """A camera that sends H.265, and sees a cyclist and a car by turns, as separate happenings."""
     folder, port = tmp_path_factory.mktemp("web"), free_port()
-    actors = cyclist(westward(margin=18), start_s=1), car(eastward(ROAD_Y, margin=38), start_s=12)
+    # Both come from one side, which each has left for over 20 s when the other enters.
+    actors = cyclist(westward(margin=18), start_s=1), car(westward(ROAD_Y, margin=38), start_s=24)
     hevc = {"preset": "ultrafast", "crf": "16", "x265-params": "log-level=none:bframes=0:repeat-headers=1"}
     video = folder / "turns.mp4"
     write_video(
-        video, Street(22, actors).pictures(), 10, codec="libx265", keyframe_interval_s=1, options=hevc
+        video, Street(46, actors).pictures(), 10, codec="libx265", keyframe_interval_s=1, options=hevc
     )
     with open_store(folder / "state") as store:
-        store_history(store, 90)
+        parts = [each["id"] for each in store_history(store, 90)[3:6]]
+        trace = Trace(np.full((3, 8), 0.25, np.float32), np.zeros((2, 3), np.float32))
+        store.write([StoredTrace(5, trace.to_bytes())], or_keep=False)
     with ExitStack() as stack:
         broker, rtsp, proxy = (
             Mosquitto(folder / "mqtt"),
@@ -44,7 +50,7 @@ def site(tmp_path_factory, street_model):
         stack.enter_context(in_thread(write_web_site(folder, {"yard": yard}, port, broker.url)))
         browser = stack.enter_context(chromium())
         wait_for(lambda: is_open(port))
-        yield SimpleNamespace(port=port, url=proxy.url, subscriber=subscriber, browser=browser)
+        yield SimpleNamespace(port=port, url=proxy.url, subscriber=subscriber, browser=browser, parts=parts)
 
 
 @contextmanager
@@ -102,6 +108,20 @@ def test_from_a_tap_on_harmless_the_car_is_quiet_and_the_cyclist_still_caught(si
         assert [what for what, _ in next_two(site.subscriber)] == ["cyclist", "cyclist"]
         card.get_by_role("button", name="Undo").tap()
         expect(card).not_to_contain_text("Marked")
+        assert ask(site.port, "/api/events?verdict=harmless").json == []
+
+
+def test_one_part_of_a_happening_is_marked_alone(site):
+    with events_page(site, PHONE, has_touch=True) as page:
+        card = page.locator(f"#group-{site.parts[0]}")
+        page.goto(f"{site.url}events?group={site.parts[0]}")
+        expect(card).to_contain_text("It has 3 parts")
+        second = card.get_by_role("button", name="only this part").nth(1)
+        second.tap()
+        expect(card).to_contain_text("1 of its 3 parts marked harmless.")
+        assert [each["id"] for each in ask(site.port, "/api/events?verdict=harmless").json] == [site.parts[1]]
+        second.tap()
+        expect(second).to_have_attribute("aria-pressed", "false")
         assert ask(site.port, "/api/events?verdict=harmless").json == []
 
 

@@ -32,7 +32,9 @@ function updatePart(part, fresh) {
   if (part.innerHTML === fresh.innerHTML) return;
   const controls = () => [...part.querySelectorAll("a, button")];
   const focused = controls().indexOf(document.activeElement);
+  const scrolled = part.querySelector("ol")?.scrollLeft;
   part.replaceChildren(...fresh.childNodes);
+  part.querySelector("ol")?.scrollTo(scrolled, 0);
   if (focused >= 0) (controls()[focused] ?? controls()[0])?.focus({ preventScroll: true });
 }
 
@@ -102,10 +104,11 @@ async function refresh() {
   }
 }
 
-async function giveVerdict(card, verdict) {
-  const group = card.dataset.group;
+async function giveVerdict(card, button) {
+  const [group, incident] = [card.dataset.group, button.closest("[data-incident]")?.dataset.incident];
+  const subject = incident ? `events/${incident}` : `groups/${group}`;
   marked.add(card);
-  await send(`api/groups/${group}/verdict`, { verdict });
+  await send(`api/${subject}/verdict`, { verdict: button.dataset.verdict || null });
   updateCard(card, events(await fetchCards({ group }))[0]);
 }
 
@@ -143,7 +146,7 @@ cards.addEventListener("click", async ({ target }) => {
     status.classList.toggle("error", isError);
   };
   try {
-    if ("verdict" in button.dataset) await giveVerdict(card, button.dataset.verdict || null);
+    if ("verdict" in button.dataset) await giveVerdict(card, button);
     else if (button.dataset.clip) await play(card, button.dataset, say);
     else enlarge(button.querySelector("img"));
     say("");
