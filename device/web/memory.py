@@ -8,7 +8,7 @@ import time
 IDLE_S = 5.0
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 """Options of `mallopt`."""
-_SPARE_BYTES, _HEAP_BYTES = 1 << 20, 32 << 20
+_SPARE_BYTES, _HEAP_BYTES = 1 << 18, 32 << 20
 
 
 class IdleMemory:
