@@ -10,6 +10,8 @@ INTERVAL_S = 10.0
 MOST_PICTURES = 12
 LEAD_S = 4.0
 """What raises an incident is often in view for so long before its start."""
+LEAST_LEAD_S = 1.5
+"""A later picture, as when the stream began with the thing in view, would pass that off as usual."""
 _LONGEST_SIDE = 960
 
 
@@ -51,7 +53,7 @@ class QuietPictures:
 
     def before(self, start_s: float) -> bytes | None:
         """The JPEG that best shows the view before an incident that starts at this stream time."""
-        earlier = [picture for picture in self._pictures if picture.time_s < start_s]
+        earlier = [picture for picture in self._pictures if picture.time_s <= start_s - LEAST_LEAD_S]
         clear = [picture for picture in earlier if picture.time_s <= start_s - LEAD_S]
         return (clear or earlier)[-1].jpeg if earlier else None
 

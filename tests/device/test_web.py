@@ -366,3 +366,9 @@ def test_the_usual_picture_is_from_before_the_start_however_long_ago_that_was():
         assert age_s <= 2500 - taken_s <= 2.5 * age_s
     pictures.clear()
     assert pictures.before(2500) is None
+
+
+def test_a_stream_that_begins_with_the_thing_in_view_has_no_usual_picture():
+    quiet = QuietPictures()
+    quiet.add(Frame(np.zeros((36, 64), np.uint8), 0.1))
+    assert quiet.before(0.5) is None and quiet.before(2.0)
