@@ -2,7 +2,7 @@
 
 With Q an orthonormal basis, the squared distance is ||x||^2 - ||Q'x||^2. Each lane of a vector serves one
 combination, so projecting needs no sum across lanes. It skips features that are 0, as most bins of a
-histogram are.
+histogram are. Rows with few zeros are for `dense_combinations`.
 
 Two arrays hold the model and its state. They are only two because each argument slows a call from Python.
 
@@ -21,12 +21,13 @@ from oddwatch.kernels.simd import (
     LANES,
     REGISTERS,
     bits,
+    count_bits,
     fma,
-    fold,
     least,
     load,
     maximum,
     minimum,
+    part,
     splat,
     store,
     total,
@@ -40,17 +41,18 @@ Doubles = NDArray[np.float64]
 RUN, ATOMS = min(16, LANES * REGISTERS // 8), 2
 GROUP, _WIDE = 3 * RUN, ATOMS * RUN
 
-# `packed` starts with these numbers, and its arrays follow from _HEADER.
-_K, _P, _S, _THRESHOLD, _MU, _MAX_WEIGHT, _REACH, _MEMORY = range(8)
-_HEADER = _LINE = 16
+# `packed` starts with these numbers, and its arrays follow from HEADER.
+K, P, S, THRESHOLD, _MU, _MAX_WEIGHT, _REACH, _MEMORY, _SAFE = range(9)
+HEADER = LINE = 16
 
 TAPER = 3.0
 """How steeply the discount shrinks to nothing as an error nears the reach of the weights."""
 
-# The subtraction is good to about 5e-7 of ||x||^2. Where that could pass 1e-4 of both the threshold and
-# the error itself, the error is worked out again from the residual.
-_CANCELLATION = np.float32(200)
-_ZERO, _INFINITY, _LARGEST = np.float32(0), np.float32(np.inf), np.finfo(np.float32).max
+# The subtraction is good to about 5e-7 of ||x||^2 with 64 features, which grows with their square root.
+# Where that could pass 1e-4 of both the threshold and the error, the error is measured from the residual.
+_CANCELLATION = 200
+_DENSE_SHARE = 0.4
+ZERO, INFINITY, _LARGEST = np.float32(0), np.float32(np.inf), np.finfo(np.float32).max
 
 
 def pack(Q: Floats, threshold: float, mu: float, max_weight: float, reach: float, memory: float) -> Floats:
@@ -60,33 +62,39 @@ def pack(Q: Floats, threshold: float, mu: float, max_weight: float, reach: float
     tiles = padded.reshape(-1, 3, RUN, p, padded.shape[2] // ATOMS, ATOMS).transpose(0, 4, 3, 1, 5, 2)
     # Lanes past k start from an error that never wins.
     start = np.pad(np.zeros(k), (0, -k % GROUP), constant_values=_LARGEST)
-    header = np.pad([k, p, s, threshold, mu, max_weight, reach, memory], (0, _HEADER - 8))
-    parts = [part.ravel() for part in (header, start, tiles, Q.transpose(0, 2, 1))]
-    size = sum(part.size for part in parts)
-    return np.concatenate(parts, out=_aligned(np.empty(size + _LINE, np.float32))[:size])
+    safe = _CANCELLATION * min(1, (64 / p) ** 0.5)
+    header = np.pad([k, p, s, threshold, mu, max_weight, reach, memory, safe], (0, HEADER - 9))
+    return joined(header, start, tiles, Q.mT)
+
+
+def joined(*arrays: NDArray[Any]) -> Floats:
+    """Return arrays flat and end to end, from the start of a cache line. Float32 ones keep their bits."""
+    size = sum(array.size for array in arrays)
+    out = aligned(np.empty(size + LINE, np.float32))[:size]
+    return np.concatenate([array.astype(np.float32).ravel() for array in arrays], out=out)
 
 
 @kernel
-def _aligned(room: Floats) -> Floats:
+def aligned(room: Floats) -> Floats:
     """Return `room` from its first cache line on, so that no vector load straddles two."""
-    return room[-np.intp(room.ctypes.data) % (4 * _LINE) // 4 :]
+    return room[-np.intp(room.ctypes.data) % (4 * LINE) // 4 :]
 
 
 @inline
 def _width(packed: Floats) -> int:
     """Return k, rounded up to whole groups."""
-    return (int(packed[_K]) + GROUP - 1) // GROUP * GROUP
+    return (int(packed[K]) + GROUP - 1) // GROUP * GROUP
 
 
 @kernel
-def _new_scratch(packed: Floats) -> Floats:
+def new_scratch(packed: Floats) -> Floats:
     """Return room for, in turn, tau as float32, a row's weighted errors, its errors and its residual."""
-    return _aligned(np.empty(3 * _width(packed) + int(packed[_P]) + _LINE, np.float32))
+    return aligned(np.empty(3 * _width(packed) + int(packed[P]) + LINE, np.float32))
 
 
 @inline
-def _dot(a: Floats, a_at: int, b: Floats, b_at: int, length: int) -> Any:
-    sums = splat(_ZERO, RUN)
+def dot(a: Floats, a_at: int, b: Floats, b_at: int, length: int) -> Any:
+    sums = splat(ZERO, RUN)
     whole = length // RUN * RUN
     for j in range(0, whole, RUN):
         sums = fma(load(a, a_at + j, RUN), load(b, b_at + j, RUN), sums)
@@ -97,7 +105,7 @@ def _dot(a: Floats, a_at: int, b: Floats, b_at: int, length: int) -> Any:
 
 
 @inline
-def _lowest_bit(mask: Any) -> Any:
+def lowest_bit(mask: Any) -> Any:
     return np.intp(trailing_zeros(mask))
 
 
@@ -108,7 +116,7 @@ def _nonzero(X: Floats, row: int, start: int, stop: int) -> Any:
     whole = (stop - start) // RUN * RUN
     for j in range(0, whole, RUN):
         x = load(X, row * X.shape[1] + start + j, RUN)
-        found |= bits(maximum(x, _ZERO - x) > _ZERO) << np.uint64(j)
+        found |= bits(maximum(x, ZERO - x) > ZERO) << np.uint64(j)
     for j in range(whole, stop - start):
         found |= np.uint64(X[row, start + j] != 0) << np.uint64(j)
     return found
@@ -116,50 +124,53 @@ def _nonzero(X: Floats, row: int, start: int, stop: int) -> Any:
 
 @inline
 def _subtract_squares(error: Any, beta: Any) -> Any:
-    return maximum(error - fold(beta * beta, RUN), _ZERO)
+    one, other = part(beta, 0, RUN), part(beta, RUN, RUN)
+    return fma(ZERO - other, other, fma(ZERO - one, one, error))
 
 
 @inline
-def _refine(X: Floats, row: int, packed: Floats, scratch: Floats, at: int, below: float) -> None:
-    """Replace one row's errors that are under `below` with the squared length of their residual."""
-    k, p, s = int(packed[_K]), int(packed[_P]), int(packed[_S])
+def refine(X: Floats, row: int, norm: Any, packed: Floats, scratch: Floats, at: int) -> None:
+    """Replace those of a row's errors that cancellation may have spoiled, by measuring their residuals."""
+    if not norm > packed[_SAFE] * packed[THRESHOLD]:
+        return
+    k, p, s = int(packed[K]), int(packed[P]), int(packed[S])
     residual = len(scratch) - p
     for i in range(k):
-        if scratch[at + i] < below:
+        if scratch[at + i] < norm / packed[_SAFE]:
             for j in range(p):
                 scratch[np.uintp(residual + j)] = X[np.uintp(row), j]
             for atom in range(s):
                 q = len(packed) - ((k - i) * s - atom) * p
-                beta = _dot(scratch, residual, packed, q, p)
+                beta = dot(scratch, residual, packed, q, p)
                 for j in range(p):
                     scratch[np.uintp(residual + j)] -= beta * packed[np.uintp(q + j)]
-            scratch[at + i] = _dot(scratch, residual, scratch, residual, p)
+            scratch[at + i] = dot(scratch, residual, scratch, residual, p)
 
 
 @inline
 def _row_errors(X: Floats, row: int, packed: Floats, width: int, s: int, scratch: Floats) -> None:
     """Put one sample's unweighted errors in `scratch`."""
     p = X.shape[1]
-    norm = _dot(X, row * p, X, row * p, p)
-    if not norm < _INFINITY:
+    norm = dot(X, row * p, X, row * p, p)
+    if not norm < INFINITY:
         for i in range(0, width, RUN):
-            store(scratch, 2 * width + i, splat(_INFINITY, RUN))
+            store(scratch, 2 * width + i, splat(INFINITY, RUN))
         return
 
-    tile = _HEADER + width
+    tile = HEADER + width
     for group in range(0, width, GROUP):
-        at = _HEADER + group
+        at = HEADER + group
         errors = (
             load(packed, at, RUN) + norm,
             load(packed, at + RUN, RUN) + norm,
             load(packed, at + 2 * RUN, RUN) + norm,
         )
         for _ in range(0, s, ATOMS):
-            a = b = c = splat(_ZERO, _WIDE)
+            a = b = c = splat(ZERO, _WIDE)
             for start in range(0, p, 64):
                 left = _nonzero(X, row, start, min(start + 64, p))
                 while left:
-                    j = start + _lowest_bit(left)
+                    j = start + lowest_bit(left)
                     left &= left - np.uint64(1)
                     x, at = X[np.uintp(row), np.uintp(j)], tile + j * 3 * _WIDE
                     a = fma(x, load(packed, at, _WIDE), a)
@@ -171,14 +182,13 @@ def _row_errors(X: Floats, row: int, packed: Floats, width: int, s: int, scratch
                 _subtract_squares(errors[2], c),
             )
             tile += p * 3 * _WIDE
-        for part in range(3):
-            store(scratch, 2 * width + group + part * RUN, errors[part])
-    if norm > _CANCELLATION * packed[_THRESHOLD]:
-        _refine(X, row, packed, scratch, 2 * width, norm / _CANCELLATION)
+        for run in range(3):
+            store(scratch, 2 * width + group + run * RUN, maximum(errors[run], ZERO))
+    refine(X, row, norm, packed, scratch, 2 * width)
 
 
 @inline
-def _begin(packed: Floats, counts: Doubles, scratch: Floats) -> tuple[float, float]:
+def begin(packed: Floats, counts: Doubles, scratch: Floats) -> tuple[float, float]:
     """Copy tau into `scratch`. Return its sum, and the sum at which it fades."""
     seen = trained = 0.0
     for i in range(counts.shape[1], _width(packed)):
@@ -191,32 +201,46 @@ def _begin(packed: Floats, counts: Doubles, scratch: Floats) -> tuple[float, flo
 
 
 @inline
-def _weigh_row(
-    packed: Floats, width: int, counts: Doubles, scratch: Floats, seen: float, limit: float, update: bool
+def weighted(error: Any, tau: Any, packed: Floats, seen: float) -> Any:
+    """Return errors less their discounts, given the sum of tau. It never falls as an error grows."""
+    open_to_discount = minimum(error, maximum((packed[_REACH] - error) * np.float32(TAPER), ZERO))
+    return fma(tau, open_to_discount * (-packed[_MAX_WEIGHT] / np.float32(seen)), error)
+
+
+@inline
+def weigh_row(
+    packed: Floats,
+    width: int,
+    runs: int,
+    counts: Doubles,
+    scratch: Floats,
+    seen: float,
+    limit: float,
+    update: bool,
 ) -> tuple[Any, float]:
-    """Weigh the errors in `scratch`, and count the winner. Return the score and the new sum of tau."""
-    reach, scale = packed[_REACH], -packed[_MAX_WEIGHT] / np.float32(seen)
-    lowest = splat(_INFINITY, RUN)
-    for group in range(0, width, GROUP):
-        for part in range(3):
-            i = group + part * RUN
-            error = load(scratch, 2 * width + i, RUN)
-            open_to_discount = minimum(error, maximum((reach - error) * np.float32(TAPER), _ZERO))
-            weighted = fma(load(scratch, i, RUN), open_to_discount * scale, error)
-            store(scratch, width + i, weighted)
-            lowest = minimum(weighted, lowest)
+    """Weigh the errors in `scratch`, and count the winner. Return the score and the new sum of tau.
+
+    The `width` errors are taken `runs` runs at a time.
+    """
+    lowest = splat(INFINITY, RUN)
+    for group in range(0, width, runs * RUN):
+        for run in range(runs):
+            i = group + run * RUN
+            error = weighted(load(scratch, 2 * width + i, RUN), load(scratch, i, RUN), packed, seen)
+            store(scratch, width + i, error)
+            lowest = minimum(error, lowest)
     best = least(lowest)
     if update and best <= packed[_MU]:
         # The next row waits for tau in `scratch`, so that is counted in vectors, not at the winner's index.
         winner = winners = 0
-        for group in range(width - GROUP, -1, -GROUP):
+        for group in range(width - runs * RUN, -1, -runs * RUN):
             won = np.uint64(0)
-            for part in range(3):
-                i = group + part * RUN
+            for run in range(runs):
+                i = group + run * RUN
                 wins, tau = load(scratch, width + i, RUN) <= best, load(scratch, i, RUN)
                 store(scratch, i, where(wins, tau + np.float32(1), tau))
-                won |= bits(wins) << np.uint64(part * RUN)
-            winner = group + _lowest_bit(won) if won else winner
+                won |= bits(wins) << np.uint64(run * RUN)
+            winner = group + lowest_bit(won) if won else winner
             winners += (won != 0) + (won & (won - np.uint64(1)) != 0)
         counts[0, np.uintp(winner)] += 1.0
         seen += 1.0
@@ -224,39 +248,56 @@ def _weigh_row(
             for i in range(counts.shape[1]):
                 counts[0, i] = 0.5 * (counts[0, i] + counts[1, i])
         if seen >= limit or winners > 1:  # Of tied combinations, only the first may keep its count.
-            seen = _begin(packed, counts, scratch)[0]
-    return max(best, _ZERO), seen
+            seen = begin(packed, counts, scratch)[0]
+    return max(best, ZERO), seen
+
+
+@inline
+def _is_dense(X: Floats) -> bool:
+    """Return whether too few features are 0 to be worth skipping, going by the first, middle and last row."""
+    nonzero, p = 0, X.shape[1]
+    looked_at = min(p, 64)
+    for sample in range(3 if len(X) else 0):
+        start = sample * (p - looked_at) // 2
+        nonzero += count_bits(_nonzero(X, sample * (len(X) - 1) // 2, start, start + looked_at))
+    return nonzero > _DENSE_SHARE * 3 * looked_at
 
 
 @kernel
-def score_rows(X: Floats, count: int, packed: Floats, counts: Doubles, update: bool, out: Floats) -> None:
-    """Score the first `count` rows of C-contiguous X (n, p) into `out`, in order.
+def score_rows(X: Floats, choosy: bool, packed: Floats, counts: Doubles, update: bool, out: Floats) -> bool:
+    """Score C-contiguous X (n, p) into `out`, in order. If `choosy`, leave dense rows and return False.
 
-    Other kernels may call this. A row that is not finite scores infinity and teaches nothing.
+    A row that is not finite scores infinity and teaches nothing.
     """
-    width, s, scratch = _width(packed), int(packed[_S]), _new_scratch(packed)
-    seen, limit = _begin(packed, counts, scratch)
-    for row in range(count):
+    if choosy and _is_dense(X):
+        return False
+    width, s, scratch = _width(packed), int(packed[S]), new_scratch(packed)
+    seen, limit = begin(packed, counts, scratch)
+    for row in range(len(X)):
         _row_errors(X, row, packed, width, s, scratch)
-        out[row], seen = _weigh_row(packed, width, counts, scratch, seen, limit, update)
+        out[row], seen = weigh_row(packed, width, 3, counts, scratch, seen, limit, update)
+    return True
 
 
 @kernel
-def error_rows(X: Floats, packed: Floats, out: Floats) -> None:
-    """Fill `out` (n, k) with the unweighted errors of X (n, p)."""
-    width, s, scratch = _width(packed), int(packed[_S]), _new_scratch(packed)
+def error_rows(X: Floats, packed: Floats, out: Floats) -> bool:
+    """Fill `out` (n, k) with the unweighted errors of X (n, p), or leave dense rows and return False."""
+    if _is_dense(X):
+        return False
+    width, s, scratch = _width(packed), int(packed[S]), new_scratch(packed)
     for row in range(len(X)):
         _row_errors(X, row, packed, width, s, scratch)
         for i in range(out.shape[1]):
             out[row, i] = scratch[np.uintp(2 * width + i)]
+    return True
 
 
 @kernel
 def weigh_rows(errors: Floats, packed: Floats, counts: Doubles, update: bool, out: Floats) -> None:
     """Do as `score_rows` does, from unweighted errors (n, k)."""
-    width, scratch = _width(packed), _new_scratch(packed)
-    seen, limit = _begin(packed, counts, scratch)
+    width, scratch = _width(packed), new_scratch(packed)
+    seen, limit = begin(packed, counts, scratch)
     for row in range(len(errors)):
         for i in range(width):
-            scratch[2 * width + i] = errors[row, i] if i < errors.shape[1] else _INFINITY
-        out[row], seen = _weigh_row(packed, width, counts, scratch, seen, limit, update)
+            scratch[2 * width + i] = errors[row, i] if i < errors.shape[1] else INFINITY
+        out[row], seen = weigh_row(packed, width, 3, counts, scratch, seen, limit, update)

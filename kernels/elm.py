@@ -1,7 +1,7 @@
-"""An extreme learning machine: the hidden layer and its product with beta, in one pass.
+"""An extreme learning machine: the hidden layer and its product with beta, a few rows at a time.
 
-Each lane of a vector serves one node, and a tile of nodes is applied to four rows at a time. The model is
-one array, `packed`, because each argument slows a call from Python.
+Each lane of a vector serves one node. The model is one array, `packed`, because each argument slows a call
+from Python.
 """
 
 import math
@@ -10,39 +10,41 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oddwatch.kernels.combinations import LINE, aligned, joined
 from oddwatch.kernels.jit import inline, kernel
+from oddwatch.kernels.products import ROWS, multiply, panels
 from oddwatch.kernels.simd import (
     LANES,
-    REGISTERS,
-    convert,
     fma,
     least,
     load,
     maximum,
     minimum,
+    reinterpret,
     splat,
+    store,
     total,
     where,
 )
 
 Floats = NDArray[np.float32]
 
-# The sums of a tile fill half of the registers.
-TILE, _ROWS = LANES * REGISTERS // 8, 4
+# An exponential is a long chain of steps, so several vectors take them side by side.
+_PANEL, _RUN, _BLOCK = 2 * LANES, 4 * LANES, 2 * ROWS
 
-# `packed` starts with these numbers. The tiles follow from _HEADER, then the centre and the scale.
-_P, _TILES, _GAUSSIAN, _BIAS = range(4)
-_HEADER = _LINE = 16
-# A tile's rows: where its sums start, beta, what keeps a node from being the nearest, then the features.
-_START, _BETA, _BARRED, _FEATURES = range(4)
+# `packed` starts with these numbers. From LINE on follow three tables with an entry for each node: where its
+# sum starts, beta, and what keeps it from being the nearest. Then come the slopes, the centre and the scale.
+_WIDTH, _GAUSSIAN, _BIAS = range(3)
+_START, _BETA, _BARRED, _SLOPES = range(4)
 
 _ZERO, _ONE, _INFINITY = np.float32(0), np.float32(1), np.float32(np.inf)
 _LOG2_E, _LN_2 = np.float32(math.log2(math.e)), np.float32(math.log(2))
-_HALVINGS = 30
-_DEEPEST, _UNIT = np.float32(_HALVINGS), np.int32(2**_HALVINGS)
-# 2^-f for f from 0 to 1, good to 1e-7, and divided by _UNIT.
+_DEEPEST = np.float32(30)
+_ROUNDER = np.float32(2**23)
+"""Adding this leaves a small number's nearest whole one in the lowest bits."""
+# 2^-f for f from -1/2 to 1/2, good to 1e-7.
 _C0, _C1, _C2, _C3, _C4, _C5 = (
-    np.polynomial.Chebyshev.interpolate(lambda f: 2.0 ** -(f + _HALVINGS), 5, [0, 1])
+    np.polynomial.Chebyshev.interpolate(lambda f: 2.0**-f, 5, [-0.5, 0.5])
     .convert(kind=np.polynomial.Polynomial)
     .coef.astype(np.float32)
 )
@@ -62,106 +64,100 @@ def pack(
     exact = nodes.astype(np.float64)
     # Either way a node's sum is the u of exp(-u), counted in halvings.
     start, slopes = (np.square(exact).sum(axis=1), -2 * exact) if offsets is None else (offsets, exact)
-    rows = np.zeros((_FEATURES + p, count + -count % TILE))
-    rows[_START, :count], rows[_FEATURES:, :count] = start * _LOG2_E, slopes.T * _LOG2_E
+    rows = np.zeros((_SLOPES + p, count + -count % _RUN))
+    rows[_START, :count], rows[_SLOPES:, :count] = start * _LOG2_E, slopes.T * _LOG2_E
     rows[_BETA, :count], rows[_BARRED, usual:] = beta, np.inf
-    tiles = rows.reshape(len(rows), -1, TILE).swapaxes(0, 1)
-    header = np.pad([p, len(tiles), offsets is None, bias], (0, _HEADER - 4))
-    flat = np.concatenate([header, tiles.ravel(), centre, scale])
-    room = np.empty(len(flat) + _LINE, np.float32)
-    packed = room[-room.ctypes.data // 4 % _LINE :][: len(flat)]
-    packed[:] = flat
-    return packed
+    header = np.pad([rows.shape[1], offsets is None, bias], (0, LINE - 3))
+    return joined(header, rows[:_SLOPES], panels(rows[_SLOPES:]), centre, scale)
 
 
 @inline
 def _halved(times: Any) -> Any:
     """Return 2^-times, for times from 0. It stops at 1e-9, which also keeps slow denormals away."""
     times = minimum(times, _DEEPEST)
-    whole = convert(times, np.int32)
-    f = times - convert(whole, np.float32)
-    part = fma(f, _C5, splat(_C4, TILE))
-    part = fma(f, fma(f, part, splat(_C3, TILE)), splat(_C2, TILE))
-    part = fma(f, fma(f, part, splat(_C1, TILE)), splat(_C0, TILE))
-    return part * convert(_UNIT >> whole, np.float32)
+    rounded = times + _ROUNDER
+    f = times - (rounded - _ROUNDER)
+    part = fma(f, _C5, splat(_C4, _RUN))
+    part = fma(f, fma(f, part, splat(_C3, _RUN)), splat(_C2, _RUN))
+    part = fma(f, fma(f, part, splat(_C1, _RUN)), splat(_C0, _RUN))
+    return reinterpret(reinterpret(part, np.int32) - (reinterpret(rounded, np.int32) << 23), np.float32)
 
 
 @inline
-def _activate(sums: Any, norm: Any, packed: Floats, tile: int) -> Any:
-    """Return a tile's share of one row's output, and the halvings to its nearest usual node."""
-    beta = load(packed, tile + _BETA * TILE, TILE)
+def _sums(products: Floats, row: int, packed: Floats, node: int) -> Any:
+    return load(products, row * products.shape[1] + node, _RUN) + load(packed, LINE + node, _RUN)
+
+
+@inline
+def _output(products: Floats, row: int, norm: Any, packed: Floats) -> Any:
+    width, summed = products.shape[1], splat(_ZERO, _RUN)
+    betas = LINE + _BETA * width
     if packed[_GAUSSIAN]:
-        gaps = maximum(sums + norm, _ZERO)
-        return total(_halved(gaps) * beta), least(gaps + load(packed, tile + _BARRED * TILE, TILE))
-    # exp(-|u|) serves both halves of the sigmoid, and cannot overflow.
-    small = _halved(maximum(sums, _ZERO - sums))
-    return total(where(sums < _ZERO, small, _ONE) / (small + _ONE) * beta), _ZERO
+        for node in range(0, width, _RUN):
+            hidden = _halved(maximum(_sums(products, row, packed, node) + norm, _ZERO))
+            summed = fma(hidden, load(packed, betas + node, _RUN), summed)
+    else:
+        for node in range(0, width, _RUN):
+            # exp(-|u|) serves both halves of the sigmoid, and cannot overflow.
+            u = _sums(products, row, packed, node)
+            small = _halved(maximum(u, _ZERO - u))
+            summed = fma(
+                where(u < _ZERO, small, _ONE) / (small + _ONE), load(packed, betas + node, _RUN), summed
+            )
+    return total(summed) + packed[_BIAS]
 
 
 @inline
-def _add(room: Floats, row: int, sums: Any, packed: Floats, tile: int) -> None:
-    output, gap = _activate(sums, room[row], packed, tile)
-    room[_ROWS + row] += output
-    if gap < room[2 * _ROWS + row]:
-        room[2 * _ROWS + row], room[3 * _ROWS + row] = gap, (tile - _HEADER) // TILE
-
-
-@inline
-def _distance(z: Floats, packed: Floats, tile: int) -> Any:
-    """Return the distance to a tile's nearest usual node, from differences, since the sums cancel near it."""
-    squares = load(packed, tile + _BARRED * TILE, TILE)
-    for j in range(len(z)):
-        apart = fma(load(packed, tile + (_FEATURES + j) * TILE, TILE), _LN_2 / 2, splat(z[j], TILE))
+def _distance(z: Floats, products: Floats, row: int, packed: Floats) -> Any:
+    """Return the distance to the nearest usual node, from differences, since the sums cancel near it."""
+    width, p = products.shape[1], z.shape[1]
+    barred, nearest, lowest = LINE + _BARRED * width, 0, _INFINITY
+    for node in range(0, width, _PANEL):
+        sums = load(products, row * width + node, _PANEL) + load(packed, LINE + node, _PANEL)
+        gap = least(sums + load(packed, barred + node, _PANEL))
+        if gap < lowest:
+            nearest, lowest = node, gap
+    squares, panel = load(packed, barred + nearest, _PANEL), LINE + _SLOPES * width + nearest * p
+    for j in range(p):
+        apart = fma(load(packed, panel + j * _PANEL, _PANEL), _LN_2 / 2, splat(z[row, j], _PANEL))
         squares = fma(apart, apart, squares)
     return np.sqrt(least(squares))
+
+
+@inline
+def _standardise(X: Floats, row: int, packed: Floats, z: Floats, slot: int) -> Any:
+    """Write a row's scaled features to a row of `z`. Return its squared length, in halvings."""
+    p = X.shape[1]
+    centre, scale, whole = len(packed) - 2 * p, len(packed) - p, p // LANES * LANES
+    squares = splat(_ZERO, LANES)
+    for j in range(0, whole, LANES):
+        scaled = (load(X, row * p + j, LANES) - load(packed, centre + j, LANES)) * load(
+            packed, scale + j, LANES
+        )
+        store(z, slot * p + j, scaled)
+        squares = fma(scaled, scaled, squares)
+    norm = total(squares)
+    for j in range(whole, p):
+        z[slot, j] = value = (X[row, j] - packed[centre + j]) * packed[scale + j]
+        norm += value * value
+    return norm * _LOG2_E
 
 
 @kernel
 def score_rows(X: Floats, packed: Floats, out: Floats) -> None:
     """Write the outputs of X (n, p) to `out`. If that is 2n long, the distances to usual nodes follow."""
-    n, p = X.shape
-    size = (_FEATURES + p) * TILE
-    end = _HEADER + int(packed[_TILES]) * size
-    # For each of four rows: its norm, its output so far, its least gap so far and that gap's tile.
-    # Then their scaled features.
-    room = np.zeros((4 + p) * _ROWS, np.float32)
-    z = room[4 * _ROWS :].reshape(_ROWS, p)
-    centre, scale = packed[end : end + p], packed[end + p :]
-    for first in range(0, n, _ROWS):
-        count = min(_ROWS, n - first)
+    (n, p), width = X.shape, int(packed[_WIDTH])
+    room = aligned(np.empty(_BLOCK * (width + p + 1) + LINE, np.float32))
+    products = room[: _BLOCK * width].reshape(_BLOCK, width)
+    z, norms = room[_BLOCK * width : _BLOCK * (width + p)].reshape(_BLOCK, p), room[_BLOCK * (width + p) :]
+    slopes = packed[LINE + _SLOPES * width :]
+    for start in range(0, n, _BLOCK):
+        count = min(_BLOCK, n - start)
         for row in range(count):
-            norm = _ZERO
-            for j in range(p):
-                z[row, j] = value = (X[first + row, j] - centre[j]) * scale[j]
-                norm += value * value
-            room[row], room[_ROWS + row], room[2 * _ROWS + row] = norm * _LOG2_E, packed[_BIAS], _INFINITY
-        for tile in range(_HEADER, end, size):
-            start, slopes = load(packed, tile + _START * TILE, TILE), tile + _FEATURES * TILE
-            if count == _ROWS:
-                a = b = c = d = start
-                for j in range(p):
-                    w = load(packed, slopes + j * TILE, TILE)
-                    a, b, c, d = (
-                        fma(z[0, j], w, a),
-                        fma(z[1, j], w, b),
-                        fma(z[2, j], w, c),
-                        fma(z[3, j], w, d),
-                    )
-                _add(room, 0, a, packed, tile)
-                _add(room, 1, b, packed, tile)
-                _add(room, 2, c, packed, tile)
-                _add(room, 3, d, packed, tile)
-            else:
-                for row in range(count):
-                    a = start
-                    for j in range(p):
-                        a = fma(z[row, j], load(packed, slopes + j * TILE, TILE), a)
-                    _add(room, row, a, packed, tile)
+            norms[row] = _standardise(X, start + row, packed, z, row)
+        multiply(z, 0, count, slopes, width, products)
         for row in range(count):
-            finite = room[row] < _INFINITY
-            out[first + row] = room[_ROWS + row] if finite else _INFINITY
+            finite = norms[row] < _INFINITY
+            out[start + row] = _output(products, row, norms[row], packed) if finite else _INFINITY
             if len(out) > n:
-                gap = room[2 * _ROWS + row] if finite else _INFINITY
-                tile = _HEADER + int(room[3 * _ROWS + row]) * TILE
-                exact = packed[_GAUSSIAN] and gap < _INFINITY
-                out[n + first + row] = _distance(z[row], packed, tile) if exact else gap
+                out[n + start + row] = _distance(z, products, row, packed) if finite else _INFINITY

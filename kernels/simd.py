@@ -5,7 +5,6 @@ comparisons work lane by lane, and a scalar operand is repeated in the vector's 
 Offsets count elements from an array's first, whatever its shape, and nothing checks bounds.
 """
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,106 +12,48 @@ from typing import Any
 from llvmlite import binding, ir
 from numba.core import cgutils, config, types
 from numba.core.types.misc import unliteral
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import overload
+
+from oddwatch.kernels.vectors import INDEX, Vector, address_of, call, operation, pick, widen
+
+ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
+FEATURES = frozenset(
+    (binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
+        ","
+    )
+)
+"""What Numba compiles for, in LLVM's words, such as "+avx2"."""
+LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4
+"""How many float32 numbers a vector register holds."""
+REGISTERS = 32 if ARM or LANES == 16 else 16
 
 
-def _target() -> tuple[int, int]:
-    """Return how many float32 lanes a vector register has, and how many registers there are."""
-    if binding.get_process_triple().startswith(("aarch64", "arm64")):
-        return 4, 32
-    features = config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    enabled = features.split(",")
-    return (16, 32) if "+avx512f" in enabled else (8, 16) if "+avx" in enabled else (4, 16)
-
-
-LANES, REGISTERS = _target()
-_INDEX = ir.IntType(32)
-
-
-class Vector(types.Type):
-    """The Numba type of `lanes` numbers held in registers."""
-
-    def __init__(self, element: Any, lanes: int) -> None:
-        self.element, self.lanes = element, lanes
-        super().__init__(f"Vector({element}, {lanes})")
-
-    @property
-    def is_float(self) -> bool:
-        return isinstance(self.element, types.Float)
-
-    @property
-    def suffix(self) -> str:
-        """The type's name within the names of LLVM's intrinsics."""
-        return f"v{self.lanes}{'f' if self.is_float else 'i'}{self.element.bitwidth}"
-
-
-def _model(manager: Any, vector: Vector) -> Any:
-    element = manager.lookup(vector.element).get_value_type()
-    return models.PrimitiveModel(manager, vector, ir.VectorType(element, vector.lanes))
-
-
-register_model(Vector)(_model)
-
-
-def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a kernel-only function from one that returns its signature and its code generator."""
-    made: Callable[..., Any] = intrinsic(prefer_literal=True)(typer)
-    return made
-
-
-def _call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
-    signature = ir.FunctionType(returns, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
-
-
-def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    order = list(lanes)
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(order)), order))
-
-
-def _widen(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
-    """Return `value` if it is a vector, else the scalar in every lane."""
-    if isinstance(given, Vector):
-        return value
-    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
-    one = builder.insert_element(empty, context.cast(builder, value, given, vector.element), _INDEX(0))
-    return _pick(builder, one, one, [0] * vector.lanes)
-
-
-def _address(context: Any, builder: Any, array: Any, value: Any, offset: Any, lanes: int) -> Any:
-    data = context.make_array(array)(context, builder, value).data
-    vector = context.get_value_type(Vector(array.dtype, lanes))
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-
-
-@_operation
+@operation
 def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """`load(array, offset, lanes)`: consecutive elements."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], values[1], lanes.literal_value)
+        address = address_of(context, builder, array, values[0], values[1], lanes.literal_value)
         return builder.load(address, align=1)
 
     return Vector(array.dtype, lanes.literal_value)(array, types.intp, lanes), build
 
 
-@_operation
+@operation
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """`prefetch(array, offset)`: start to bring an element into the cache. It may lie outside the array."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = builder.bitcast(
-            _address(context, builder, array, values[0], values[1], 1), cgutils.voidptr_t
+            address_of(context, builder, array, values[0], values[1], 1), cgutils.voidptr_t
         )
-        for_reading, in_all_caches, as_data = _INDEX(0), _INDEX(3), _INDEX(1)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, in_all_caches, as_data)
+        for_reading, in_all_caches, as_data = INDEX(0), INDEX(3), INDEX(1)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, in_all_caches, as_data)
 
     return types.void(array, types.intp), build
 
 
-@_operation
+@operation
 def patch(_: Any, array: Any, offset: Any, stride: Any, side: Any) -> Any:
     """`patch(array, offset, stride, side)`: a square, row after row; `side` is a power of two."""
     length = side.literal_value
@@ -120,40 +61,40 @@ def patch(_: Any, array: Any, offset: Any, stride: Any, side: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         starts = [builder.add(values[1], builder.mul(values[2], values[2].type(y))) for y in range(length)]
         rows = [
-            builder.load(_address(context, builder, array, values[0], at, length), align=1) for at in starts
+            builder.load(address_of(context, builder, array, values[0], at, length), align=1) for at in starts
         ]
         while len(rows) > 1:
             both = range(2 * rows[0].type.count)
-            rows = [_pick(builder, *pair, both) for pair in zip(rows[::2], rows[1::2], strict=True)]
+            rows = [pick(builder, *pair, both) for pair in zip(rows[::2], rows[1::2], strict=True)]
         return rows[0]
 
     return Vector(array.dtype, length * length)(array, types.intp, types.intp, side), build
 
 
-@_operation
+@operation
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """`store(array, offset, vector)`: write consecutive elements of the array's own type."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> None:
         builder.store(
-            values[2], _address(context, builder, array, values[0], values[1], vector.lanes), align=1
+            values[2], address_of(context, builder, array, values[0], values[1], vector.lanes), align=1
         )
 
     return (types.void(array, types.intp, vector), build) if array.dtype == vector.element else None
 
 
-@_operation
+@operation
 def splat(_: Any, scalar: Any, lanes: Any) -> Any:
     """`splat(scalar, lanes)`: the scalar in every lane."""
     vector = Vector(unliteral(scalar), lanes.literal_value)
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return _widen(context, builder, values[0], scalar, vector)
+        return widen(context, builder, values[0], scalar, vector)
 
     return vector(scalar, lanes), build
 
 
-@_operation
+@operation
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """`convert(vector, np.int16)`: each lane as C would cast it. Floats must be float32."""
     result = Vector(dtype.instance_type, vector.lanes)
@@ -172,7 +113,19 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
     return result(vector, dtype), build
 
 
-@_operation
+@operation
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    """`reinterpret(vector, np.int32)`: the same bits, as lanes of another type."""
+    element = dtype.instance_type
+    result = Vector(element, vector.lanes * vector.element.bitwidth // element.bitwidth)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), build
+
+
+@operation
 def pair_sums(_: Any, vector: Any) -> Any:
     """`pair_sums(vector)`: add each two neighbouring unsigned lanes into one of twice the width."""
     width = vector.element.bitwidth
@@ -186,45 +139,51 @@ def pair_sums(_: Any, vector: Any) -> Any:
     return result(vector), build
 
 
-@_operation
-def fold(_: Any, vector: Any, lanes: Any) -> Any:
-    """`fold(vector, lanes)`: cut a float vector into runs of `lanes`, and add the runs together."""
-    length = lanes.literal_value
+@operation
+def part(_: Any, vector: Any, start: Any, lanes: Any) -> Any:
+    """`part(vector, start, lanes)`: consecutive lanes, from one that is known at compile time."""
+    chosen = range(start.literal_value, start.literal_value + lanes.literal_value)
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        runs = [
-            _pick(builder, values[0], values[0], range(at, at + length))
-            for at in range(0, vector.lanes, length)
-        ]
-        return functools.reduce(builder.fadd, runs)
+        return pick(builder, values[0], values[0], chosen)
 
-    return Vector(vector.element, length)(vector, lanes), build
+    return Vector(vector.element, len(chosen))(vector, start, lanes), build
 
 
-@_operation
+@operation
+def root(_: Any, vector: Any) -> Any:
+    """`root(vector)`: the square root of each lane."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return call(builder, f"llvm.sqrt.{vector.suffix}", values[0].type, values[0])
+
+    return vector(vector), build
+
+
+@operation
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """`fma(a, b, c)`: a * b + c, fused where the processor can. `a` or `b` may be a scalar."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        wide = [_widen(context, builder, *pair, c) for pair in zip(values, (a, b, c), strict=True)]
-        return _call(builder, f"llvm.fmuladd.{c.suffix}", wide[2].type, *wide)
+        wide = [widen(context, builder, *pair, c) for pair in zip(values, (a, b, c), strict=True)]
+        return call(builder, f"llvm.fmuladd.{c.suffix}", wide[2].type, *wide)
 
     return c(a, b, c), build
 
 
-@_operation
+@operation
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     """`where(mask, yes, no)`: choose lane by lane. One of `yes` and `no` may be a scalar."""
     vector = yes if isinstance(yes, Vector) else no
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        wide = [_widen(context, builder, *pair, vector) for pair in zip(values[1:], (yes, no), strict=True)]
+        wide = [widen(context, builder, *pair, vector) for pair in zip(values[1:], (yes, no), strict=True)]
         return builder.select(values[0], *wide)
 
     return vector(mask, yes, no), build
 
 
-@_operation
+@operation
 def first(_: Any, mask: Any) -> Any:
     """`first(mask)`: the index of the first true lane, or the lane count when there is none."""
 
@@ -235,7 +194,7 @@ def first(_: Any, mask: Any) -> Any:
     return types.intp(mask), build
 
 
-@_operation
+@operation
 def bits(_: Any, mask: Any) -> Any:
     """`bits(mask)`: a uint64 whose bit i is lane i."""
 
@@ -245,20 +204,30 @@ def bits(_: Any, mask: Any) -> Any:
     return types.uint64(mask), build
 
 
+@operation
+def count_bits(_: Any, integer: Any) -> Any:
+    """`count_bits(integer)`: how many bits of a 64-bit integer are set."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(integer), build
+
+
 def _reduction(for_floats: str, for_signed: str, for_unsigned: str) -> Callable[..., Any]:
     def reduce(_: Any, vector: Any) -> Any:
         def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
             name = for_floats if vector.is_float else for_signed if vector.element.signed else for_unsigned
             element = values[0].type.element
             start = [element(-0.0)] if name == "fadd" else []
-            result = _call(builder, f"llvm.vector.reduce.{name}.{vector.suffix}", element, *start, *values)
+            result = call(builder, f"llvm.vector.reduce.{name}.{vector.suffix}", element, *start, *values)
             if vector.is_float:
                 result.fastmath.add("reassoc" if start else "nnan")
             return result
 
         return vector.element(vector), build
 
-    return _operation(reduce)
+    return operation(reduce)
 
 
 total = _reduction("fadd", "add", "add")
@@ -272,12 +241,12 @@ def _lanewise(emit: Callable[[Any, Vector, Any, Any], Any], *, mask: bool = Fals
         vector = a if isinstance(a, Vector) else b
 
         def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            wide = [_widen(context, builder, *pair, vector) for pair in zip(values, (a, b), strict=True)]
+            wide = [widen(context, builder, *pair, vector) for pair in zip(values, (a, b), strict=True)]
             return emit(builder, vector, *wide)
 
         return (Vector(types.boolean, vector.lanes) if mask else vector)(a, b), build
 
-    return _operation(binary)
+    return operation(binary)
 
 
 def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:

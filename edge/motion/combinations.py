@@ -11,10 +11,14 @@ from numpy.typing import ArrayLike
 from oddwatch.edge.arrays import PackedModel, checked_rows
 from oddwatch.edge.frames import Doubles, Floats
 from oddwatch.edge.recurrence import PlaceWeights
+from oddwatch.kernels import dense_combinations as dense
+from oddwatch.kernels import screening
 from oddwatch.kernels.combinations import error_rows, pack, score_rows, weigh_rows
 
 MAX_WEIGHT, REACH, MEMORY = 0.5, 1.0, 4.0
 _LARGEST = float(np.finfo(np.float32).max)
+_UNSCREENED_ROWS = 1024
+"""When screening rules out too little, it is tried again after this many rows."""
 
 
 class Weights:
@@ -106,27 +110,49 @@ class Combinations(PackedModel):
         memory = math.inf if self.memory is None else self.memory
         return pack(self.Q, self.threshold, self.mu, self.max_weight, reach, memory)
 
+    @cached_property
+    def _panels(self) -> Floats:
+        return dense.pack(self.Q)
+
+    @cached_property
+    def _screen(self) -> Floats | None:
+        return screening.pack(self.Q) if screening.pays(*self.Q.shape) else None
+
     def new_state(self, tau: ArrayLike | None = None) -> Weights:
         """Start online weights from the trained tau, or from one stored earlier."""
         return Weights(self, self.tau if tau is None else tau)
 
-    def score(self, X: ArrayLike, state: Weights | None = None) -> Floats:
+    def score(self, X: ArrayLike, state: Weights | None = None, *, sparse: bool = False) -> Floats:
         """Return the least weighted error of each row of X (n, p), updating any `state` row by row.
 
-        A row that is not finite scores infinity and teaches nothing.
+        A row that is not finite scores infinity and teaches nothing. `sparse` keeps to the kernel for rows
+        that are mostly 0, so that a stream never waits for another to be compiled.
         """
         rows = checked_rows(X, self.Q.shape[1])
         weights = state if state is not None and state.model is self else self._checked_state(state)
         out = np.empty(len(rows), np.float32)
-        score_rows(rows, len(rows), self.packed, weights.counts, state is not None, out)
+        if not score_rows(rows, not sparse, self.packed, weights.counts, state is not None, out):
+            self._score_dense(rows, weights.counts, state is not None, out)
         return out
+
+    def _score_dense(self, rows: Floats, counts: Doubles, update: bool, out: Floats) -> None:
+        if self._screen is None:
+            dense.score_rows(rows, self._panels, self.packed, counts, update, out)
+            return
+        while (done := screening.score_rows(rows, self._screen, self.packed, counts, update, out)) < len(
+            rows
+        ):
+            stop = done + _UNSCREENED_ROWS
+            dense.score_rows(rows[done:stop], self._panels, self.packed, counts, update, out[done:stop])
+            rows, out = rows[stop:], out[stop:]
 
     def errors(self, X: ArrayLike) -> Floats:
         """Return the unweighted errors ||H_i x||^2, (n, k), of X (n, p)."""
         k, p, _ = self.Q.shape
         rows = checked_rows(X, p)
         out = np.empty((len(rows), k), np.float32)
-        error_rows(rows, self.packed, out)
+        if not error_rows(rows, self.packed, out):
+            dense.error_rows(rows, self._panels, self.packed, out)
         return out
 
     def weigh(self, errors: ArrayLike, state: Weights | None = None) -> Floats:

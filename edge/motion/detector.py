@@ -48,7 +48,7 @@ class MotionDetector(Detector):
     def __init__(self, model: MotionModel, habits: Habits, context: Context) -> None:
         self._model = combinations = model.combinations
         self._scene, self._weights = context.scene, context.weights
-        self._score: Callable[[Floats, Weights | None], Floats] = combinations.score
+        self._score: Callable[[Floats, Weights | None], Floats] = partial(combinations.score, sparse=True)
         if context.backend:
             errors = context.backend.errors(combinations)
             self._score = lambda X, state: combinations.weigh(errors(X), state)

@@ -40,16 +40,21 @@ def test_float_operations():
     def run(values, out):
         a, b = load(values, 0, N), load(values, N, N)
         store(out, 0, simd.fma(2, a, b))
+        store(out, 5 * N, simd.reinterpret(simd.reinterpret(a, np.int32) + (1 << 23), np.float32))
         store(out, N, a / b)
-        store(out, 2 * N, simd.fold(load(values, 0, 32), N))
+        store(out, 2 * N, simd.root(simd.part(load(values, 0, 32), 3, N) + 100))
         store(out, 3 * N, simd.splat(values[0, 1], N))
         store(out, 4 * N, simd.convert(simd.convert(a, np.int16), np.float32))
-        return simd.first(a > b), simd.first(a > 1000)
+        return simd.first(a > b), simd.first(a > 1000), simd.count_bits(simd.bits(a > b))
 
     a, b = values = numbers(np.float32)
-    out = np.empty((5, N), np.float32)
-    assert run(values, out) == (np.argmax(a > b), N)
-    assert_allclose(out, [2 * a + b, a / b, a + b, np.full(N, a[1]), np.trunc(a)], rtol=1e-6)
+    out = np.empty((6, N), np.float32)
+    assert run(values, out) == (np.argmax(a > b), N, np.sum(a > b))
+    assert_allclose(
+        out,
+        [2 * a + b, a / b, np.sqrt(values.ravel()[3:19] + 100), np.full(N, a[1]), np.trunc(a), 2 * a],
+        rtol=1e-6,
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.uint8])

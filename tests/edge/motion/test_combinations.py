@@ -10,13 +10,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from oddwatch.edge.motion.combinations import Combinations
+from oddwatch.kernels import screening
 from tests.reference import combinations as twin
 
 PUBLISHED = {"max_weight": 1, "reach": None, "memory": None}
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+# Subspaces that leave under three dimensions free give errors so small that rounding picks the winner.
 shapes = st.tuples(
     st.sampled_from([1, 2, 17, 48, 49, 100]), st.sampled_from([6, 16, 48, 64, 70]), st.integers(1, 5)
-)
+).filter(lambda shape: shape[1] - shape[2] >= 3)
 
 
 def scene(shape=(8, 48, 2), seed=0, count=60, **weighting):
@@ -55,8 +57,21 @@ def test_bounded_weights_match_the_twin_however_rows_are_batched(shape, seed, we
     scores = np.concatenate([model.score(batch, state) for batch in np.split(X, [0, 1, 8])])
     assert_allclose(scores, expected, atol=1e-4)
     assert_array_equal(state.tau, tau)
-    assert_array_equal(model.weigh(model.errors(X), elsewhere), scores)
+    # Screening sums in another order. The other kernels agree to the last bit.
+    rounding = 1e-5 if screening.pays(*shape) else 0
+    assert_allclose(model.weigh(model.errors(X), elsewhere), scores, rtol=0, atol=rounding)
     assert_array_equal(elsewhere.tau, tau)
+
+
+@seeded
+@given(shapes, st.integers(0, 1000), st.sampled_from([0.1, 0.3, 1]))
+def test_the_sparse_and_dense_kernels_give_the_same_bits(shape, seed, share):
+    model, H, X = scene(shape, seed)
+    X[np.random.default_rng(seed).random(X.shape) > share] = 0
+    state, elsewhere = model.new_state(), model.new_state()
+    assert_allclose(model.errors(X), twin.errors(H, X), atol=1e-4)
+    assert_array_equal(model.score(X, state, sparse=True), model.weigh(model.errors(X), elsewhere))
+    assert_array_equal(state.tau, elsewhere.tau)
 
 
 def test_without_a_state_nothing_is_learned():
@@ -67,9 +82,10 @@ def test_without_a_state_nothing_is_learned():
     assert_allclose(model.weigh(model.errors(X)), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("length", [10, 20, 100, 1000])
-def test_a_long_sample_near_a_subspace_keeps_its_small_error(length):
-    model, _, X = scene((8, 50, 3))
+@pytest.mark.parametrize("shape", [(8, 50, 3), (8, 500, 3)])
+@pytest.mark.parametrize("length", [10, 14, 20, 100, 1000])
+def test_a_long_sample_near_a_subspace_keeps_its_small_error(length, shape):
+    model, _, X = scene(shape, count=20)
     X = (length * model.Q[5, :, 1] + 0.5 * X).astype(np.float32)
     expected = twin.errors(twin.residual_maps(model.Q), X)
     assert_allclose(model.errors(X), expected, atol=1e-4, rtol=1e-4)
@@ -122,8 +138,10 @@ def test_counts_stay_exact_past_float32():
 
 @pytest.mark.parametrize("weighting", [{}, PUBLISHED])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e30])
-def test_a_row_that_is_not_finite_is_never_normal(value, weighting):
+@pytest.mark.parametrize("zeros", [0, 40])
+def test_a_row_that_is_not_finite_is_never_normal(value, weighting, zeros):
     model, _, X = scene(**weighting)
+    X[:, :zeros] = 0
     state, clean = model.new_state(), model.new_state()
     X[2, 7] = value
     scores = model.score(X, state)
