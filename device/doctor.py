@@ -13,8 +13,9 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from oddwatch.device.demo.scenes import ordinary_clips, staged_clip
+from oddwatch.device.demo.street import Street
 from oddwatch.device.frames.encode import write_video
-from oddwatch.device.frames.footage import VideoClip, find_clips
+from oddwatch.device.frames.footage import VideoClip
 from oddwatch.edge import Pipeline
 from oddwatch.edge.actions.training import fit_actions
 from oddwatch.edge.bundle import Bundle
@@ -25,8 +26,13 @@ from oddwatch.kernels import cache
 from oddwatch.kernels.gestures import LENGTH
 from oddwatch.kernels.simd import LANES
 
-SIZE, FPS, SECONDS = (640, 360), 10, 12
+SIZE, FPS, SECONDS = (640, 360), 10, 13
 """The stream that is timed, which is a camera's usual substream."""
+_SUBSTREAM = {"crf": "-1", "tune": "zerolatency"} | dict.fromkeys(("b", "maxrate", "bufsize"), "512k")
+_TIMED_S = 4.0, 12.0
+"""Before this part a camera is not yet asleep, and the end of a file is always decoded."""
+BUSY_SHARE = 0.15
+"""A view in which something moves for a tenth of the time is awake for a little longer."""
 CPU_SHARE = 0.5
 """The rest is left for busier scenes, the network and other programs."""
 PROCESS_MB = 240
@@ -43,10 +49,8 @@ def examine(progress: Callable[[str, int, int], None]) -> dict[str, str]:
     for backend in get_args(BackendName):
         warm_up(bundle, choose_backend(backend))
     progress("Measuring", 0, 1)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "street.mp4")
-        write_video(path, replace(staged_clip(), seconds=SECONDS, size=SIZE, fps=FPS).pictures(), FPS)
-        load = min(core_share(bundle, find_clips([path])[0]) for _ in range(3))
+    still, busy = (_load(bundle, street) for street in (Street(SECONDS), staged_clip()))
+    mostly_still = BUSY_SHARE * busy + (1 - BUSY_SHARE) * still
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 10**6
     _, name, features = cpu_target.target_context.codegen().magic_tuple()
@@ -56,18 +60,31 @@ def examine(progress: Callable[[str, int, int], None]) -> dict[str, str]:
         "Features in use": f"{' '.join(used) or 'baseline'} ({32 * LANES}-bit vectors)",
         "Memory": f"{memory_mb} MB",
         "Kernel cache": _cache_state(),
-        "One camera": f"{load:.1%} of a core to decode and score {SIZE[0]}x{SIZE[1]} H.264 at {FPS} fps",
-        "Cameras": capacity(load, cores, memory_mb),
+        "One camera": f"{still:.2%} of a core while still and {busy:.2%} while busy, "
+        f"for {SIZE[0]}x{SIZE[1]} H.264 at {FPS} fps",
+        "Cameras, mostly still": capacity(mostly_still, cores, memory_mb),
+        "Cameras, always busy": capacity(busy, cores, memory_mb),
     }
 
 
-def core_share(bundle: Bundle, clip: VideoClip) -> float:
-    """Return the share of one core that decoding and scoring the clip in real time would take."""
-    pipeline, started_s, length_s = Pipeline(bundle), time.process_time(), 0.0
+def _load(bundle: Bundle, street: Street) -> float:
+    """Return the share of one core that decoding and scoring the street in real time would take."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, pictures = (
+            Path(folder, "street.mp4"),
+            replace(street, seconds=SECONDS, size=SIZE, fps=FPS).pictures(),
+        )
+        write_video(path, pictures, FPS, options=_SUBSTREAM)
+        return min(_core_share(bundle, VideoClip(path.name, path)) for _ in range(3))
+
+
+def _core_share(bundle: Bundle, clip: VideoClip) -> float:
+    pipeline, used_s = Pipeline(bundle), []
     for frame in clip.frames():
         pipeline.step(*frame)
-        length_s = frame.time_s
-    return (time.process_time() - started_s) / length_s
+        used_s.append(time.process_time())
+    start_s, end_s = _TIMED_S
+    return (used_s[round(end_s * FPS) - 1] - used_s[round(start_s * FPS) - 1]) / (end_s - start_s)
 
 
 def capacity(load: float, cores: int, memory_mb: int) -> str:

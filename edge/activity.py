@@ -59,13 +59,17 @@ class Activity:
         self._looks[:] = self.places.age_s[:] = self.places.lasting[:] = 0
         self.places.visited_s[:] = -math.inf
 
+    def is_due(self, time_s: float) -> bool:
+        """Whether a picture of this time would be a step."""
+        return time_s - self.time_s >= STEP_S
+
     def step(self, scene: Scene, time_s: float, before: Bytes, watched: Bytes) -> None:
         """Take in the scene's latest picture, if a step is due. `before` is the pyramid of the one before."""
         # Across a stretch of damaged video, one change would pass for movement that lasted throughout.
         if time_s - scene.interval_s - self.time_s > 2 * STEP_S:
             self.forget()
         self._shaken |= scene.shaken
-        if time_s - self.time_s < STEP_S:
+        if not self.is_due(time_s):
             return
         self.interval_s, self.time_s = time_s - self.time_s if self._steps else scene.interval_s, time_s
         view, latest = scene.view, self._steps % PICTURES

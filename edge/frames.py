@@ -23,6 +23,26 @@ class Colour(Protocol):
         """Return the upright U and V planes, of any size, in which grey is 128. A grey format has none."""
 
 
+class Stillness(Protocol):
+    """Tells whether anything has happened between two pictures."""
+
+    def shrunk(self, frame: "Frame") -> Bytes:
+        """Return the frame's picture as the other methods take it."""
+
+    def differ(self, picture: Bytes, other: Bytes) -> bool:
+        """Whether the frames between two pictures are worth decoding."""
+
+    def has_marks(self, picture: Bytes) -> bool:
+        """The same for a picture that would be blank if nothing had moved."""
+
+
+class Sleep:
+    """Comes with the frames of a source that can leave some undecoded, and takes the pipeline's answer."""
+
+    check: Stillness | None = None
+    """While it is set, the source may skip frames between pictures that do not differ by it."""
+
+
 class Frame(NamedTuple):
     """One decoded picture, in the order of `Pipeline.step`'s arguments."""
 
@@ -37,6 +57,9 @@ class Frame(NamedTuple):
     wall_s: float | None = None
     """Unix time, where it is known."""
     colour: Colour | None = None
+    still: bool = False
+    """It was not decoded, since nothing moved. The picture is one from up to 2 s before."""
+    sleep: Sleep | None = None
 
 
 class Clip(Protocol):

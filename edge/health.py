@@ -29,23 +29,32 @@ class Repeats:
 
     def frozen(self, scene: Scene) -> bool:
         """Take in a measured picture, and say whether the stream is frozen."""
-        self._noisy = self._noisy + 1 if scene.differing > 0.5 else 0
         self.exact_s = 0.0 if scene.differing else self.exact_s + scene.interval_s
+        if not scene.still:
+            self._count(scene)
+        # An encoder retouches a frozen picture at each keyframe, so the repeats need not be unbroken.
+        if self.suspect and self._quiet_s > FROZEN_S:
+            return True
+        return self.exact_s > max(QUIETLY_FROZEN_S, 3 * self.usual_s)
+
+    def _count(self, scene: Scene) -> None:
+        self._noisy = self._noisy + 1 if scene.differing > 0.5 else 0
         if scene.moving >= 3 or self._noisy >= 10:
             self._abrupt, self._quiet_s, self._repeated_s = self._noisy >= 10, 0.0, 0.0
         else:
             self._abrupt |= scene.halted
             self._quiet_s += scene.interval_s
             self._repeated_s += 0 if scene.differing else scene.interval_s
-        # An encoder retouches a frozen picture at each keyframe, so the repeats need not be unbroken.
-        if self.suspect and self._quiet_s > FROZEN_S:
-            return True
-        return self.exact_s > max(QUIETLY_FROZEN_S, 3 * self.usual_s)
+
+    @property
+    def would_be_news(self) -> bool:
+        """Whether a camera that never repeats itself was noisy, or stopped abruptly."""
+        return self._abrupt and self.usual_s < 2
 
     @property
     def suspect(self) -> bool:
-        """Whether a camera that never repeats itself stopped abruptly, and has mostly repeated since."""
-        return self._abrupt and self.usual_s < 2 and self._repeated_s > 0.5 * self._quiet_s
+        """Whether such a camera has mostly repeated since."""
+        return self.would_be_news and self._repeated_s > 0.5 * self._quiet_s
 
 
 class HealthMonitor:

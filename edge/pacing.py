@@ -55,10 +55,13 @@ class Pacer:
         self._due_s = max(self._due_s + self._period_s, time_s + (1 - _SLACK) * self._period_s)
         return True
 
+    def is_settling_due(self, time_s: float) -> bool:
+        """Whether this frame is the settled picture's next turn."""
+        return time_s - self._settled_s >= UPDATE_S - _SLACK * self._period_s
+
     def settling_interval(self, time_s: float) -> float:
         """Return the time since the settled picture's last turn if this frame is its next, or else 0."""
-        interval_s = time_s - self._settled_s
-        if interval_s < UPDATE_S - _SLACK * self._period_s:
+        if not self.is_settling_due(time_s):
             return 0.0
-        self._settled_s = time_s
+        interval_s, self._settled_s = time_s - self._settled_s, time_s
         return min(interval_s, self._gap_s)

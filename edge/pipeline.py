@@ -15,7 +15,7 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.cues import Cue
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.examples import Example
-from oddwatch.edge.frames import Bytes, Colour
+from oddwatch.edge.frames import Bytes, Colour, Sleep
 from oddwatch.edge.health import HealthMonitor
 from oddwatch.edge.incidents import IncidentTracker
 from oddwatch.edge.kinds import Context
@@ -26,6 +26,7 @@ from oddwatch.edge.recurrence import PlaceWeights
 from oddwatch.edge.results import Event, Explanation, Health, Result
 from oddwatch.edge.scene import Scene
 from oddwatch.edge.settings import Settings
+from oddwatch.edge.stillness import Rest, StillnessCheck
 from oddwatch.edge.view import View
 
 
@@ -49,7 +50,7 @@ class Pipeline:
         self._last = self._unscored("starting")
 
     def _start(self, view: View) -> None:
-        self.scene, self._pacer = Scene(view), Pacer()
+        self.scene, self._pacer, self._rest = Scene(view), Pacer(), Rest()
         self.monitor, self._incidents = HealthMonitor(self.scene), IncidentTracker(self.scene, self._numbers)
         self.recogniser = Recogniser(self.scene)
         self.cues: dict[str, Cue] = {}
@@ -79,6 +80,7 @@ class Pipeline:
         if self.state and earlier:
             self.state.places = earlier.places
         self.scene.set_view(view, watched)
+        self._stillness = StillnessCheck(self.scene)
         self.monitor.set_reference(bundle.outlook)
         self._pacer.set_rate(view.rate_hz)
         self._notice = None
@@ -141,6 +143,8 @@ class Pipeline:
         damaged: bool = False,
         wall_s: float | None = None,
         colour: Colour | None = None,
+        still: bool = False,
+        sleep: Sleep | None = None,
     ) -> Result:
         """Take the next frame; `oddwatch.edge.frames.Frame` describes the arguments."""
         if not math.isfinite(time_s):
@@ -151,11 +155,23 @@ class Pipeline:
         if damaged:
             self.damaged_frames += 1
             scene.forget()
+            self._rest.disturb()
         elif pacer.is_due(time_s):
+            if still and not pacer.is_settling_due(time_s) and scene.pass_over(luma, time_s):
+                return result
             scene.wall_s, scene.colour = wall_s, colour
-            if scene.observe(luma, time_s, limited_range):
+            if scene.observe(luma, time_s, limited_range, still):
                 result = self._judge(time_s)
+        if sleep:
+            sleep.check = self._check_while_asleep(time_s)
         return result._replace(events=ended + result.events) if ended else result
+
+    def _check_while_asleep(self, time_s: float) -> StillnessCheck | None:
+        """Return None while every frame is needed."""
+        if not self._rest.has_lasted(time_s) or self.monitor.lost or self.monitor.repeats.suspect:
+            return None
+        self._stillness.wants_repeats = self.monitor.repeats.would_be_news
+        return self._stillness
 
     def _judge(self, time_s: float) -> Result:
         scene, monitor = self.scene, self.monitor
@@ -169,6 +185,7 @@ class Pipeline:
             scene.settled.update(scene.half, monitor.sway, time_s, settling_s, scene.chroma())
             self._notice = monitor.notice()
         scene.follow()
+        self._rest.follow(scene, time_s)
 
         score, box, familiar = 0.0, None, not self._notice
         self.recogniser.seen.clear()
@@ -204,6 +221,7 @@ class Pipeline:
         for cue in self._cues:
             cue.detector.forget()
         self.scene.stop_following()
+        self._rest.disturb()
         self._last = self._unscored(health)
         return self._last._replace(events=ended)
 

@@ -69,6 +69,11 @@ class Scene:
         """These two are the latest frame's."""
         self.changed = self.differing = 0.0
         """The shares of the watched cells that changed clearly, and that differ at all."""
+        self.still = False
+        """Whether the latest picture stands in for one that was not decoded. Then `differing` is that of
+        the last picture that was."""
+        self._luma: Bytes | None = None
+        self._is_repeating = False
         self.shaken = False
         self.halted = False
         """Whether everything stopped at once, with things in mid-view, for longer than duplicates last."""
@@ -111,6 +116,11 @@ class Scene:
     def use_activity(self) -> Activity:
         """Return the scene's places of lasting movement, which are likewise followed from now on."""
         self._activity = self._activity or Activity(self)
+        return self._activity
+
+    @property
+    def activity(self) -> Activity | None:
+        """Those places, if anything has asked for them."""
         return self._activity
 
     def pieces(self) -> Pieces:
@@ -196,12 +206,30 @@ class Scene:
         self.moving, self._pieces_are_fresh = 0, False
         self._memory[:] = self.flow.steps[:] = 0
 
-    def observe(self, luma: Bytes, time_s: float, limited_range: bool) -> bool:
-        """Take in a picture. Return whether motion was measured: not for a first one, nor for a duplicate."""
-        width, height, picture, before = self.view.width, self.view.height, self._next, self.now
+    def pass_over(self, luma: Bytes, time_s: float) -> bool:
+        """Take a still frame for granted, if its picture is known and no step of lasting movement is due."""
+        is_known = luma is self._luma and self.time_s is not None and not self.moving
+        if not is_known or (self._activity and self._activity.is_due(time_s)):
+            return False
+        self._note_offer(time_s)
+        return True
+
+    def _note_offer(self, time_s: float) -> None:
         earlier_s, latest_s = self._offered_s
         self.sparse = time_s > latest_s + SPARSE_S and latest_s > earlier_s + SPARSE_S
         self._offered_s = latest_s, time_s
+
+    def observe(self, luma: Bytes, time_s: float, limited_range: bool, still: bool = False) -> bool:
+        """Take in a picture. Return whether motion was measured: not for a first one, nor for a duplicate.
+
+        In a `still` one, nothing is taken to move.
+        """
+        width, height, picture, before = self.view.width, self.view.height, self._next, self.now
+        self._note_offer(time_s)
+        if still and luma is self._luma and self.time_s is not None:
+            self._repeat(time_s, time_s - self.time_s)
+            return True
+        self.still, self._luma, self._is_repeating = still, luma, False
         self.scaler(luma, limited_range, picture)
         if self.offset != (0, 0):
             self._spare[:] = picture
@@ -214,8 +242,11 @@ class Scene:
         gate, changed, differing = self._compare(picture, before)
         self.changed, self.differing = changed * self._cell_share, differing * self._cell_share
         self.halted = False
-        if 10 * changed < self._busy:
+        if still:
+            changed = 0
+        elif 10 * changed < self._busy:
             if time_s - self.time_s < REPEAT_S:
+                self._luma = None
                 return False
             cells = self.flow.cells[: self._busy]
             mid_view = ((cells > 4) & (cells < np.subtract(self.view.cells, 5))).all(axis=1)
@@ -224,7 +255,7 @@ class Scene:
         self.time_s, self.interval_s = time_s, time_s - self.time_s
 
         self.shaken = False
-        if self.changed > _SHAKE_SHARE:
+        if changed and self.changed > _SHAKE_SHARE:
             before, gate = self._steadied(before, changed, gate)
         self._stamp += 1
         if self._stamp > _LAST_STAMP:
@@ -236,6 +267,15 @@ class Scene:
         self._busy = self.moving if self.moving >= 6 else 0
         follow(self.flow.cells, self.flow.shift, self.moving, self.interval_s, self._memory, self.trails)
         return True
+
+    def _repeat(self, time_s: float, interval_s: float) -> None:
+        """What `observe` would make of the same picture again."""
+        if not self._is_repeating:
+            self._next[:], self.flow.change[:], self.changed = self.now, 0, 0.0
+            self.moving, self._busy, self._pieces_are_fresh = 0, 0, False
+            self.still, self._is_repeating, self.shaken, self.halted = True, True, False, False
+        self.time_s, self.interval_s = time_s, interval_s
+        follow(self.flow.cells, self.flow.shift, 0, interval_s, self._memory, self.trails)
 
     def _compare(self, picture: Bytes, before: Bytes) -> tuple[int, int, int]:
         measure_change(picture, before, self.flow.change)

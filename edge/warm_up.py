@@ -10,6 +10,7 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.pipeline import Pipeline
 from oddwatch.edge.regions import hot_spots
+from oddwatch.edge.stillness import StillnessCheck
 from oddwatch.edge.view import View
 
 
@@ -23,6 +24,7 @@ def warm_up(bundle: Bundle, backend: Backend | None = None) -> None:
     for cue in pipeline.cues.values():
         cue.detector.warm_up()
     pipeline.scene.coarse_change()
+    StillnessCheck(pipeline.scene).warm_up()
     pipeline.recogniser.warm_up()
     hot_spots(np.ones((2, 2), np.float32), 2, 1.0, 1.0)
     # A trained model finds the pictures foreign, and then does not look at what stays in them.

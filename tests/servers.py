@@ -189,10 +189,12 @@ class Mediamtx(Server):
 class RtspCamera:
     """Sends a video without B-frames to an RTSP server at its own rate, over and over, while in a `with`."""
 
-    def __init__(self, video, url):
-        self._video = video
+    _pace = 1.0
+
+    def __init__(self, video, url, first_packet=0):
+        self._video, self._first_packet = video, first_packet
         self._output = av.open(url, "w", format="rtsp", options={"rtsp_transport": "tcp"})
-        self._done = threading.Event()
+        self._done, self.silent = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._send)
 
     def __enter__(self):
@@ -207,16 +209,20 @@ class RtspCamera:
         self._thread.join()
 
     def _send(self):
-        index = itertools.count()
+        index, due_at = itertools.count(), time.monotonic()
         with suppress(av.FFmpegError), self._output:
             while True:
                 with av.open(self._video) as source:
                     interval = 1 / source.streams.video[0].average_rate
-                    for packet in source.demux(video=0):
+                    first, self._first_packet = self._first_packet, 0
+                    for packet in itertools.islice(source.demux(video=0), first, None):
                         if not packet.size:
                             continue
-                        if self._done.wait(float(interval)):
+                        due_at = max(due_at + self._pace * float(interval), time.monotonic() - 0.05)
+                        if self._done.wait(due_at - time.monotonic()):
                             return
+                        if self.silent.is_set():
+                            continue
                         packet.pts = packet.dts = round(next(index) * interval / packet.time_base)
                         packet.stream = self._stream
                         self._output.mux(packet)

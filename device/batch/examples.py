@@ -16,7 +16,7 @@ from oddwatch.edge.errors import InputError
 def find_examples(folder: Path, fps: float | None = None) -> list[tuple[str, VideoClip]]:
     """Return each clip with its action, which is the name of the first folder on the way to it."""
     examples = []
-    for clip in find_clips([folder], fps=fps):
+    for clip in find_clips([folder], fps=fps, decode_all=True):
         action, nested, _ = clip.name.partition("/")
         if not nested:
             raise InputError(

@@ -62,6 +62,9 @@ Fps = Annotated[
         help="Frames a second of numbered images, and of video without timing.",
     ),
 ]
+DecodeAll = Annotated[
+    bool, typer.Option("--decode-all", help="Decode every frame, also while the view is still.")
+]
 FrozenWeights = Annotated[
     bool, typer.Option("--frozen-weights", help="Keep the trained weights, with no online update.")
 ]

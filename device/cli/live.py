@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oddwatch.device.cli.arguments import AlertOn, Backend, Fps, Ignore, Start, Zones
+from oddwatch.device.cli.arguments import AlertOn, Backend, DecodeAll, Fps, Ignore, Start, Zones
 from oddwatch.device.cli.console import progress_bar, sparing_logs
 from oddwatch.device.live.listen import Listen, parse_listen
 from oddwatch.device.signals import exit_on_stop_signal
@@ -74,6 +74,7 @@ def run(
     ] = None,
     start: Start = None,
     fps: Fps = None,
+    decode_all: DecodeAll = False,
     zones: Zones = None,
     ignore: Ignore = None,
     alert_on: AlertOn = None,
@@ -89,7 +90,7 @@ def run(
     context.with_resource(exit_on_stop_signal())
     listen = None if web is None else parse_listen(web)
     if config is not None:
-        _run_site(config, _typed(context), {"backend": backend, "state": state}, listen)
+        _run_site(config, _typed(context), {"backend": backend, "state": state}, listen, decode_all)
         return
     if model is not None and "SOURCE" not in _typed(context) and _is_source(model, has_source=bool(source)):
         model, source = None, model
@@ -106,7 +107,10 @@ def run(
 
     settings = parse_settings(zones or (), ignore or (), alert_on or ())
     keys = CommandLineCamera(
-        model=None if model is None else Path(model), source=SecretStr(source), start=start
+        model=None if model is None else Path(model),
+        source=SecretStr(source),
+        start=start,
+        decode_all=decode_all,
     )
     keys = keys.model_copy(update={**vars(settings), "fps": fps, "learn": learn or model is None})
     broker = None
@@ -150,14 +154,20 @@ def _typed(context: typer.Context) -> list[str]:
     ]
 
 
-def _run_site(config: Path, typed: list[str], given: dict[str, object], listen: Listen | None) -> None:
-    if extra := [name for name in typed if name not in ("--config", "--backend", "--state", "--web")]:
+def _run_site(
+    config: Path, typed: list[str], given: dict[str, object], listen: Listen | None, decode_all: bool
+) -> None:
+    allowed = "--config", "--backend", "--state", "--web", "--decode-all"
+    if extra := [name for name in typed if name not in allowed]:
         raise InputError(f"{extra[0]} cannot be given with --config: set it in {config}.")
 
     from oddwatch.device.live.config import read_site
     from oddwatch.device.live.service import run_site
 
     site = read_site(config)
+    if decode_all:
+        cameras = {name: each.model_copy(update={"decode_all": True}) for name, each in site.cameras.items()}
+        site = site.model_copy(update={"cameras": cameras})
     if listen:
         site = site.model_copy(update={"web": site.web.model_copy(update={"listen": listen})})
     with sparing_logs():

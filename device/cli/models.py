@@ -13,6 +13,7 @@ from oddwatch.device.cli.arguments import (
     Base,
     CameraName,
     Continuous,
+    DecodeAll,
     Fps,
     Model,
     NewModel,
@@ -58,6 +59,7 @@ def train(
     start: Start = None,
     camera: CameraName = None,
     fps: Fps = None,
+    decode_all: DecodeAll = False,
 ) -> None:
     """Learn what is normal from one camera's ordinary footage.
 
@@ -93,7 +95,7 @@ def train(
     if report:
         check_report_name(report)
     per_day = false_alarms_per_day or (earlier and earlier.false_alarms_per_day) or 5.0
-    clips = find_clips(videos, start=start, camera=camera, fps=fps)
+    clips = find_clips(videos, start=start, camera=camera, fps=fps, decode_all=decode_all)
     watched, worked = read_mask(mask) if mask else stored_mask(earlier), True
     with progress_bar() as progress:
         if earlier and more:

@@ -20,6 +20,7 @@ from oddwatch.device.cli.arguments import (
     Backend,
     CameraName,
     Continuous,
+    DecodeAll,
     Fps,
     FrozenWeights,
     Ignore,
@@ -65,6 +66,7 @@ def scan(
     start: Start = None,
     camera: CameraName = None,
     fps: Fps = None,
+    decode_all: DecodeAll = False,
     frozen_weights: FrozenWeights = False,
     zones: Zones = None,
     ignore: Ignore = None,
@@ -87,7 +89,9 @@ def scan(
     from oddwatch.export.atomic import replacing, write_whole
 
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
-    bundle, clips = load(model), find_clips(videos, start=start, camera=camera, fps=fps)
+    decode_all |= annotate is not None
+    bundle = load(model)
+    clips = find_clips(videos, start=start, camera=camera, fps=fps, decode_all=decode_all)
     _check_outputs([scores, report, annotate], [model], clips)
     review = _new_review(report, bundle, clips) if report else None
     clips = _readable(clips)
@@ -131,6 +135,7 @@ def replay(
     start: Start = None,
     camera: CameraName = None,
     fps: Fps = None,
+    decode_all: DecodeAll = False,
     zones: Zones = None,
     ignore: Ignore = None,
 ) -> None:
@@ -160,7 +165,7 @@ def replay(
         Pipeline(given, settings=settings)
     if output:
         check_output(output, contents(given) | {CAMERA})
-    clips = find_clips(videos, start=start, camera=camera, fps=fps)
+    clips = find_clips(videos, start=start, camera=camera, fps=fps, decode_all=decode_all)
     _check_outputs([output, report], [], clips)
     with TemporaryDirectory(prefix="oddwatch-") as folder:
         learner = Learner("replay", Path(folder), given, Foreground(), false_alarms_per_day)
@@ -203,6 +208,7 @@ def evaluate(
     start: Start = None,
     camera: CameraName = None,
     fps: Fps = None,
+    decode_all: DecodeAll = False,
     frozen_weights: FrozenWeights = False,
     zones: Zones = None,
     ignore: Ignore = None,
@@ -222,7 +228,8 @@ def evaluate(
     from oddwatch.export.atomic import write_whole
 
     settings = parse_settings(zones or (), ignore or (), alert_on or (), online=not frozen_weights)
-    bundle, clips = load(model), find_clips(videos, start=start, camera=camera, fps=fps)
+    bundle = load(model)
+    clips = find_clips(videos, start=start, camera=camera, fps=fps, decode_all=decode_all)
     truth = read_labels(labels, [clip.name for clip in clips]) if labels else [[] for _ in clips]
     _check_outputs([report], [model, labels], clips)
     review = _new_review(report, bundle, clips) if report else None

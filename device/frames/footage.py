@@ -12,10 +12,10 @@ from typing import Literal
 
 from oddwatch.device.frames.dates import Dated, date_of
 from oddwatch.device.frames.dating import settled
-from oddwatch.device.frames.decoder import decode
 from oddwatch.device.frames.folders import is_image, search_folder
 from oddwatch.device.frames.packets import Packet, Tap
 from oddwatch.device.frames.reading import on_share_read
+from oddwatch.device.frames.sleeper import decode_while_needed
 from oddwatch.device.frames.video_file import VideoFile, unreadable
 from oddwatch.device.urls import looks_like_url
 from oddwatch.edge.errors import InputError
@@ -47,6 +47,8 @@ class VideoClip:
     """The same for dated clips of one camera."""
     fps: float | None = field(default=None, kw_only=True)
     """The rate of numbered images, and of video without timing."""
+    decode_all: bool = field(default=False, kw_only=True)
+    """Whether to decode frames even while the pipeline that is given them could do without."""
     from_s: float = field(default=0.0, kw_only=True)
     until_s: float = field(default=math.inf, kw_only=True)
     """With `from_s`, the part of a video file that is read. Its frames keep their times in the file."""
@@ -96,8 +98,8 @@ class VideoClip:
     def _video_frames(self, tap: Tap | None) -> Iterator[Frame]:
         file = VideoFile(self.path, self.fps)
         if self.from_s or self.until_s < math.inf:
-            return _between(file.packets(), self.from_s, self.until_s)
-        return file.frames(tap, on_share_read.get())
+            return _between(file.packets(), self.from_s, self.until_s, self.decode_all)
+        return file.frames(tap, on_share_read.get(), self.decode_all)
 
     def _image_frames(self) -> Iterator[Frame]:
         """A neighbour, marked as damaged, stands in for a bad picture, so that frames keep their numbers."""
@@ -121,7 +123,7 @@ class VideoClip:
             log.warning("Pictures passed over: %d. %s", len(faults), faults[0], extra={"once": True})
 
 
-def _between(packets: Iterator[Packet], from_s: float, until_s: float) -> Iterator[Frame]:
+def _between(packets: Iterator[Packet], from_s: float, until_s: float, decode_all: bool) -> Iterator[Frame]:
     """Decode from the last keyframe that is not after `from_s`."""
     held: list[Packet] = []
     for packet in packets:
@@ -130,7 +132,7 @@ def _between(packets: Iterator[Packet], from_s: float, until_s: float) -> Iterat
         held.append(packet)
         if packet.time_s >= from_s:
             break
-    for frame in decode(chain(held, packets)):
+    for frame in decode_while_needed(chain(held, packets), decode_all):
         # Neighbouring parts must agree on a frame that is right at their cut.
         time_s = round(held[0].time_s + frame.time_s, 6)
         if time_s >= until_s:
@@ -202,7 +204,12 @@ def _leave_out(fault: InputError, incomplete: bool) -> None:
 
 
 def find_clips(
-    paths: Sequence[Path], *, start: float | None = None, camera: str | None = None, fps: float | None = None
+    paths: Sequence[Path],
+    *,
+    start: float | None = None,
+    camera: str | None = None,
+    fps: float | None = None,
+    decode_all: bool = False,
 ) -> list[VideoClip]:
     """The clips in `paths`, in the order given and in natural order within a folder.
 
@@ -233,7 +240,11 @@ def find_clips(
         start_s, series = (dated.start_s, dated.series) if dated else (start, "")
         if start is not None and not dated:
             start += clip.length_s()
-        found.append(VideoClip(name, clip.path, clip.images, start_s=start_s, series=series, fps=fps))
+        found.append(
+            VideoClip(
+                name, clip.path, clip.images, start_s=start_s, series=series, fps=fps, decode_all=decode_all
+            )
+        )
     return found
 
 

@@ -38,6 +38,8 @@ class Encoding:
         self.interval_s = 1 / float(fps or stream.guessed_rate or stream.average_rate or FALLBACK_FPS)
         self.decoding_times_only = by_arrival or bool(fps) or stream.container.format.name in ("avi", "asf")
         """FFmpeg's guess at the times of showing is then out of order with B-frames."""
+        self.quarter_turns = 0
+        """What makes its pictures upright. The decoder learns that from the first."""
         self._holder = av.open(io.BytesIO(), "w", format="null")
         self.template = self._holder.add_stream_from_template(stream, opaque=True)
 
@@ -53,6 +55,8 @@ class Packet(NamedTuple):
     keyframe: bool
     after_loss: bool
     """A picture that others build on is missing just before it."""
+    wall_s: float | None = None
+    """The Unix time at which it came from a live camera."""
 
 
 Tap = Callable[[Packet], None]
@@ -123,7 +127,8 @@ def read_packets(
             early_s = math.inf if dts is None else (pts - dts) * encoding.tick_s
             decoded_s = time_s - early_s if abs(early_s) <= most_reordered_s(encoding.interval_s) else None
         after_loss = numbering is not None and numbering.skips(memoryview(data))
-        packet = Packet(encoding, data, time_s, decoded_s, keyframe, after_loss)
+        wall_s = time.time() if live else None
+        packet = Packet(encoding, data, time_s, decoded_s, keyframe, after_loss, wall_s)
         if tap:
             tap(packet)
         yield packet

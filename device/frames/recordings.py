@@ -58,7 +58,7 @@ class Splicer:
         """Yield the frames of the next clip, which is dated `start_s`."""
         base_s = owed_s = first_s = before_s = 0.0
         first, count = True, 0
-        for luma, own_s, limited, damaged, _, colour in frames:
+        for luma, own_s, limited, damaged, _, colour, still, sleep in frames:
             if first:
                 first, first_s = False, own_s
                 base_s, owed_s = self._begin(None if start_s is None else start_s + own_s)
@@ -78,7 +78,7 @@ class Splicer:
                     owed_s -= paid_s
                 wall_s = time_s + self._wall_offset_s
             before_s = own_s
-            yield Frame(luma, time_s, limited, damaged, wall_s, colour)
+            yield Frame(luma, time_s, limited, damaged, wall_s, colour, still, sleep)
 
     def _begin(self, start_s: float | None) -> tuple[float, float]:
         """Return the stream time of a clip's first frame, and how far the wall clock is then behind."""

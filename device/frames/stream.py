@@ -5,18 +5,18 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
 
 from oddwatch.device.frames.bitstream import described, is_of_another_codec
 from oddwatch.device.frames.certificates import Certificates, pin_folder
-from oddwatch.device.frames.decoder import decode
+from oddwatch.device.frames.live_decoder import LiveDecoder
 from oddwatch.device.frames.packets import UNTIMED, Packet, Tap, open_input, read_packets, video_stream
 from oddwatch.device.frames.relay import Relay
 from oddwatch.device.frames.v4l2 import current_mode, stop_capture
@@ -27,17 +27,12 @@ from oddwatch.edge.frames import Frame
 
 log = logging.getLogger(__name__)
 
-_Video = TypeVar("_Video", Frame, Packet)
-
 ANSWER_S = 40.0
 """How long a source has to answer. go2rtc may take 30 s over one that it has to start."""
-_FIRST_PICTURE_S = 120.0
-"""Twice the longest gap between keyframes that cameras are known for."""
-_QUEUE_FRAMES = 8
-_QUEUE_RAW_FRAMES = 32
+_QUEUE_PACKETS = 256
+_QUEUE_RAW_FRAMES, _QUEUE_RAW_FRAMES_TO_RECORD = 8, 32
 # Longer than the gap between frames, so that only a silent camera wakes a thread for nothing.
 _IDLE_S = 0.5
-_MAX_LAG_S = 1.0
 _MAX_RETRY_S = 5.0
 # FFmpeg would otherwise study a stream for seconds.
 _QUICK_START = {"probesize": "32768", "analyzeduration": "100000"}
@@ -88,80 +83,93 @@ class LiveStream:
         retry_s: float = 0.5,
         tap: Tap | None = None,
         pins: Path | None = None,
+        decode_all: bool = False,
     ) -> None:
-        self.lag_s = 0.0
-        """How long the latest frame waited between the decoder and the consumer."""
-        self.dropped = 0
-        """Frames that were decoded but not handed on, because the consumer was too slow."""
+        self._decoder = LiveDecoder(str(source), 2 * stall_s, decode_all)
         self.answered_at = math.inf
         """When the source first offered video, by `time.monotonic`."""
         self._source = source
         self._tap = tap
         self._logins = source.logins() if isinstance(source, Url) else []
         self._certificates = Certificates(pins or pin_folder())
-        self._give_up_s = give_up_s
+        self._give_up_s, self._give_up_at = give_up_s, math.inf
+        self._is_out, self._video_at = False, math.inf
         self._stall_s = stall_s
         self._retry_s = retry_s
         self._reopen_s = 2 * stall_s
         self._watchdog = Watchdog()
-        self._picture_due_at = math.inf
         # Their packets would hide stalled video from FFmpeg's time-out, so such RTSP needs the relay too.
         self._has_other_tracks = False
         self._decoding = True
-        self._items: queue.Queue[tuple[Frame | Packet | Outage | Exception, float]] = queue.Queue(
-            _QUEUE_FRAMES
-        )
+        self._items: queue.Queue[tuple[Packet | Outage | Exception, float]] = queue.Queue(_QUEUE_PACKETS)
         self._closed = threading.Event()
 
     @property
     def _answered(self) -> bool:
         return self.answered_at < math.inf
 
+    @property
+    def lag_s(self) -> float:
+        """How long the packet that completed the latest frame waited for the consumer."""
+        return self._decoder.lag_s
+
+    @property
+    def dropped(self) -> int:
+        """Frames that were not handed on, because the consumer was too slow."""
+        return self._decoder.dropped
+
     def play(self, stopped: Callable[[], bool]) -> Generator[Frame | Outage]:
-        """Yield frames, and one `Outage` whenever they cease, until `stopped()`. Call it once."""
-        return self._receive(Frame, stopped)
+        """Yield frames, and one `Outage` whenever they cease, until `stopped()`. Call it once.
+
+        They are decoded in the caller's thread.
+        """
+        decoder = self._decoder
+        frames: Iterable[Frame]
+        with closing(self._receive(stopped)) as items:
+            for item, queued_at in items:
+                if isinstance(item, Packet):
+                    frames = decoder.take(item, queued_at, self._items.empty())
+                else:
+                    frames = decoder.finish() if item else decoder.wake_if_silent()
+                for frame in frames:
+                    self._note_video()
+                    yield frame
+                if item and decoder.is_napping:
+                    self._video_at = time.monotonic()
+                elif outage := self._news(item, queued_at):
+                    yield outage
+        yield from decoder.wake()
 
     def packets(self, stopped: Callable[[], bool]) -> Generator[Packet | Outage]:
         """In place of `play`: decode nothing, and drop no compressed packet."""
         self._decoding, self._items = False, queue.Queue()
-        yield from self._receive(Packet, stopped)
+        with closing(self._receive(stopped)) as items:
+            for item, queued_at in items:
+                if isinstance(item, Packet):
+                    self._note_video()
+                    yield item
+                elif outage := self._news(item, queued_at):
+                    yield outage
         for _ in range(self._items.qsize()):
-            if isinstance(item := self._items.get()[0], Packet):
-                yield item
+            if isinstance(left := self._items.get()[0], Packet):
+                yield left
 
-    def _receive(self, kind: type[_Video], stopped: Callable[[], bool]) -> Generator[_Video | Outage]:
+    def _receive(self, stopped: Callable[[], bool]) -> Generator[tuple[Packet | Outage | None, float]]:
+        """Yield what the reader has queued, and when. None says that it has been silent for a while."""
         reader = threading.Thread(target=self._read_for_ever, name=f"read {self._source}", daemon=True)
         reader.start()
-        give_up_at = time.monotonic() + self._give_up_s
-        last_video_at = math.inf
-        out = False
+        self._give_up_at = time.monotonic() + self._give_up_s
         try:
             while not stopped():
                 try:
                     item, queued_at = self._items.get(timeout=_IDLE_S)
                 except queue.Empty:
                     self._watchdog.check()
-                    if time.monotonic() - last_video_at < self._stall_s:
-                        continue
-                    item = _STALLED
+                    yield None, time.monotonic()
+                    continue
                 if isinstance(item, Exception):
                     raise item
-                if isinstance(item, kind):
-                    if out:
-                        log.info("Receiving video from %s.", self._source)
-                    out, last_video_at = False, time.monotonic()
-                    self.lag_s = last_video_at - queued_at
-                    yield item
-                    continue
-                assert isinstance(item, Outage)
-                self._check_address(item, give_up_at)
-                # A camera that is reset goes out first, and only then comes back with a new certificate.
-                if item.distrust:
-                    log.error("%s", item.distrust, extra={"once": True})
-                if not out and (self._answered or math.isinf(give_up_at)):
-                    log.warning("No video from %s (%s); trying again.", self._source, item.reason)
-                    out, last_video_at = True, math.inf
-                    yield item
+                yield item, queued_at
         finally:
             self._closed.set()
             if self._items.full():
@@ -170,14 +178,35 @@ class LiveStream:
             # A reader that is blocked on silent plain RTSP ends by itself at its time-out.
             reader.join(1.0)
 
-    def _check_address(self, outage: Outage, give_up_at: float) -> None:
-        if self._answered or math.isinf(give_up_at):
+    def _note_video(self) -> None:
+        if self._is_out:
+            log.info("Receiving video from %s.", self._source)
+        self._is_out, self._video_at = False, time.monotonic()
+
+    def _news(self, item: Packet | Outage | None, queued_at: float) -> Outage | None:
+        """The outage that the consumer should hear of after this item, if any."""
+        if not isinstance(item, Outage):
+            if queued_at - self._video_at < self._stall_s:
+                return None
+            item = _STALLED
+        self._check_address(item)
+        # A camera that is reset goes out first, and only then comes back with a new certificate.
+        if item.distrust:
+            log.error("%s", item.distrust, extra={"once": True})
+        if self._is_out or not (self._answered or math.isinf(self._give_up_s)):
+            return None
+        log.warning("No video from %s (%s); trying again.", self._source, item.reason)
+        self._is_out, self._video_at = True, math.inf
+        return item
+
+    def _check_address(self, outage: Outage) -> None:
+        if self._answered or math.isinf(self._give_up_s):
             return
         if outage.distrust:
             raise InputError(outage.distrust)
         if outage.refused:
             raise InputError(f"{self._source} refused the login: check the user and password.")
-        if time.monotonic() >= give_up_at:
+        if time.monotonic() >= self._give_up_at:
             advice = "check the address, and that the camera is on."
             if isinstance(self._source, Path):
                 advice = "check that it is plugged in and free. A Pi camera module needs an RTSP server."
@@ -270,10 +299,9 @@ class LiveStream:
         untimed = container.format.name in UNTIMED
         is_device = isinstance(self._source, Path)
         read = read_packets(container, stream, by_arrival=untimed, copy=is_device, live=True)
-        self._picture_due_at = time.monotonic() + _FIRST_PICTURE_S if self._decoding else math.inf
         try:
             with closing(read):  # It holds the driver's latest buffer.
-                self._put_video(self._while_healthy(read), untimed)
+                self._put_video(self._while_healthy(read))
         except _BrokenError as error:
             return Outage(str(error))
         return _STALLED if self._watchdog.has_cut else Outage("the stream ended")
@@ -288,51 +316,28 @@ class LiveStream:
                     return
                 if may_change and is_of_another_codec(packet):
                     raise _BrokenError("the codec changed")
-                if time.monotonic() > self._picture_due_at:
+                if packet.encoding is self._decoder.hopeless:
                     raise _BrokenError("the video cannot be decoded")
                 yield packet
                 self._watchdog.expect_within(self._reopen_s)
         except IndexError:  # PyAV's answer to a track that was not there at the start.
             raise _BrokenError("the tracks changed") from None
 
-    def _put_video(self, packets: Iterator[Packet], untimed: bool) -> None:
-        if self._tap or not self._decoding:
-            packets = map(self._tapped, described(packets))
-        if self._decoding:
-            self._put_frames(decode(packets), untimed)
-            return
-        for packet in packets:
+    def _put_video(self, packets: Iterator[Packet]) -> None:
+        most_raw = _QUEUE_RAW_FRAMES if self._decoding else _QUEUE_RAW_FRAMES_TO_RECORD
+        for packet in described(packets) if self._tap or not self._decoding else packets:
+            if self._tap:
+                self._tap(packet)
             # Uncompressed frames would soon fill the memory, and none builds on another.
-            if packet.encoding.codec == "rawvideo" and self._items.qsize() >= _QUEUE_RAW_FRAMES:
-                log.warning("Recording cannot keep up with %s, so frames are dropped.", self._source)
-                self.dropped += 1
+            if packet.encoding.codec == "rawvideo" and self._items.qsize() >= most_raw:
+                self._decoder.drop("Scoring" if self._decoding else "Recording")
             else:
                 self._put(packet)
 
-    def _tapped(self, packet: Packet) -> Packet:
-        if self._tap:
-            self._tap(packet)
-        return packet
-
-    def _put_frames(self, frames: Iterator[Frame], untimed: bool) -> None:
-        origin = time.monotonic()
-        for frame in frames:
-            if self._items.empty():
-                origin = time.monotonic() - frame.time_s
-            # A burst that is ahead of the clock can wait its turn, and only a late frame is dropped.
-            # But waiting would falsify the times of arrival of the frames behind this one.
-            drop_at = -math.inf if untimed else origin + frame.time_s + _MAX_LAG_S
-            self._put(frame._replace(wall_s=time.time()), drop_at)
-            self._picture_due_at = time.monotonic() + self._reopen_s
-
-    def _put(self, item: Frame | Packet | Outage | Exception, drop_at: float = math.inf) -> None:
+    def _put(self, item: Packet | Outage | Exception) -> None:
         entry = item, time.monotonic()
         while not self._closed.is_set():
-            wait_s = min(drop_at - time.monotonic(), _IDLE_S)
-            with suppress(queue.Full):
-                self._items.put(entry, timeout=max(wait_s, 0))
-                return
-            if wait_s <= 0:
-                log.warning("Scoring cannot keep up with %s, so frames are dropped.", self._source)
-                self.dropped += 1
-                return
+            try:
+                return self._items.put(entry, timeout=_IDLE_S)
+            except queue.Full:
+                continue

@@ -11,9 +11,9 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from oddwatch.device.frames.decoder import decode
 from oddwatch.device.frames.folders import is_image
 from oddwatch.device.frames.packets import UNTIMED, Packet, Tap, open_file, read_packets, video_stream
+from oddwatch.device.frames.sleeper import decode_while_needed
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Frame
 from oddwatch.edge.rates import GAP_S, MOST_GAPS, RateError, too_slow
@@ -61,7 +61,10 @@ class VideoFile:
         self._container.close()
 
     def frames(
-        self, tap: Tap | None = None, report: Callable[[float], None] = lambda _: None
+        self,
+        tap: Tap | None = None,
+        report: Callable[[float], None] = lambda _: None,
+        decode_all: bool = False,
     ) -> Iterator[Frame]:
         """Yield every frame that can be read. `report` is now and then given the share that has been."""
         frame, damaged = None, False
@@ -69,7 +72,7 @@ class VideoFile:
         try:
             with self:
                 packets = read_packets(self._container, self._stream, tap, fps=self._fps)
-                for count, frame in enumerate(decode(packets), 1):
+                for count, frame in enumerate(decode_while_needed(packets, decode_all), 1):
                     if not count % _FRAMES_PER_REPORT and self.stated_length_s:
                         report(min(frame.time_s / self.stated_length_s, 1))
                     damaged |= frame.damaged

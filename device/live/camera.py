@@ -175,6 +175,7 @@ class Camera:
             dropped_messages=outbox.dropped,
             set_aside=outbox.set_aside,
             learned=round(self._learner.progress, 2) if self._learner else 1.0,
+            still_frames=self.meter.still_frames,
         )
 
     def _teach(self) -> None:
@@ -244,7 +245,7 @@ class Camera:
                         raise
                     self._reporter.wait_for_rate(error)
                 self._show(item)
-                self.meter.count(time.monotonic() - began)
+                self.meter.count(time.monotonic() - began, item.still)
             else:
                 self._reporter.interrupt(item.reason)
                 self.scores.latest = None
@@ -255,6 +256,8 @@ class Camera:
         self.scores.add(reporter.pipeline.score if scored else None, time.time())
         if reporter.armed:
             self.picture.offer(frame, reporter.pipeline, scored)
+            if frame.sleep and self.picture.is_watched:
+                frame.sleep.check = None
             if self._media and scored and (reporter.pipeline.score or 0.0) < 1:
                 self._media.quiet(frame)
 

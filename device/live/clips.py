@@ -11,6 +11,7 @@ from pathlib import Path
 from oddwatch.device.frames.encode import Compressor
 from oddwatch.device.frames.packets import Encoding, Packet
 from oddwatch.device.frames.remux import Remuxer, file_suffix
+from oddwatch.device.frames.sleeper import LONGEST_NAP_S
 from oddwatch.device.live.media_files import SHARED, file_stem
 from oddwatch.device.live.media_writer import Backlog, MediaWriter
 from oddwatch.device.messages import Message
@@ -107,8 +108,8 @@ class ClipRecorder:
         self._writer, self._camera = writer, camera
         self._backlog = Backlog(writer, _BACKLOG_BYTES)
         self._lock = threading.RLock()
-        # The reader can be a second ahead of the scorer.
-        self._pre_roll = _PreRoll(pre_roll_s + 1.0)
+        # The reader is ahead of the scorer by up to a second, or by a nap.
+        self._pre_roll = _PreRoll(pre_roll_s + LONGEST_NAP_S)
         self._encoding: Encoding | None = None
         self._now_s = 0.0
         self._incidents: set[str] = set()

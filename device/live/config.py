@@ -171,6 +171,7 @@ class CameraConfig(_Table):
     false_alarms_per_day: float | None = Field(default=None, gt=0, le=10_000)
     source: Annotated[SecretStr, BeforeValidator(_source)]
     fps: float | None = Field(default=None, ge=0.01, le=1000)
+    decode_all: bool = False
     zones: dict[str, Area] = {}
     ignore: list[Area] = []
     mask: Place | None = None

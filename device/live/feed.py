@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from oddwatch.device.frames.packets import Tap
@@ -22,12 +23,13 @@ NEW_CAMERA_S = 10.0
 class Feed:
     """Plays a source until `stopping` is set. A `patient` one waits for an address that has never worked."""
 
-    def __init__(self, source: Source, store: Store, pins: Path, patient: bool) -> None:
+    def __init__(self, source: Source, store: Store, pins: Path, patient: bool, decode_all: bool) -> None:
         self.live, self.patient = not isinstance(source, list), patient
         self.stopping = threading.Event()
         self.polled_at = time.monotonic()
         """When the loop last came round, as it does while the camera is merely away."""
         self._source, self._store, self._pins = source, store, pins
+        self._decode_all = decode_all
         self._stream: LiveStream | None = None
         self._dropped_before = 0
 
@@ -38,17 +40,21 @@ class Feed:
 
     @property
     def lag_s(self) -> float:
-        """How long the latest frame waited after it was decoded."""
+        """How long the packet that completed the latest frame waited."""
         return self._stream.lag_s if self._stream else 0.0
 
     def play(self, tap: Tap | None) -> Generator[Frame | Outage]:
         """Yield frames and outages. After an error it can be called again."""
         if isinstance(source := self._source, list):
-            yield from play_clips(source, self._poll, tap)
+            clips = [replace(clip, decode_all=self._decode_all) for clip in source]
+            yield from play_clips(clips, self._poll, tap)
             return
         key = reached_key(source.fingerprint() if isinstance(source, Url) else str(source))
         known = self.patient or self._store.get(key)
-        stream = LiveStream(source, give_up_s=math.inf if known else NEW_CAMERA_S, tap=tap, pins=self._pins)
+        give_up_s = math.inf if known else NEW_CAMERA_S
+        stream = LiveStream(
+            source, give_up_s=give_up_s, tap=tap, pins=self._pins, decode_all=self._decode_all
+        )
         self._dropped_before, self._stream = self.dropped, stream
         with closing(stream.play(self._poll)) as items:
             for item in items:

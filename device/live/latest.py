@@ -59,6 +59,11 @@ class LatestPicture:
             self._marked, self._marked_at = _marked(frame, pipeline), now
 
     @property
+    def is_watched(self) -> bool:
+        """Whether someone is looking, who would want to see every frame."""
+        return time.monotonic() <= self._watched_until
+
+    @property
     def exists(self) -> bool:
         """Whether there is a picture to ask for."""
         return self._frame is not None

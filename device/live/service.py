@@ -147,7 +147,9 @@ class _Service:
             enqueue = partial(self._outbox.put, f"{output.prefix}/events")
         messages = Messages(setup.bundle.hash, device=self._device, camera=name, labels=labels)
         incidents = IncidentLog(store, messages, enqueue, self._verdicts)
-        feed = Feed(setup.source, store, pin_folder(self._site.state), patient=self._configured)
+        feed = Feed(
+            setup.source, store, pin_folder(self._site.state), self._configured, setup.config.decode_all
+        )
         camera = Camera(setup, feed, incidents, output, media, self.backend, self._learners.get(name))
         self.supervisor.cameras.append(camera)
         self._controls[name] = Controls(camera, output, store, self.supervisor.call_soon, has_page)

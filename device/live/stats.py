@@ -21,19 +21,21 @@ class Stats(NamedTuple):
     dropped_messages: int
     set_aside: int
     learned: float
+    still_frames: int
 
 
 class Meter:
     """Frame rate and worst lag over the last period. One thread counts, and another ends periods."""
 
     def __init__(self) -> None:
-        self.frames = 0
+        self.frames = self.still_frames = 0
         self.fps = self.lag_s = self._worst_s = 0.0
         self._mark = time.monotonic(), 0
 
-    def count(self, lag_s: float) -> None:
-        """Note a frame that was dealt with `lag_s` after it was decoded."""
+    def count(self, lag_s: float, still: bool) -> None:
+        """Note a frame that was dealt with `lag_s` after the packet that completed it arrived."""
         self.frames += 1
+        self.still_frames += still
         self._worst_s = max(self._worst_s, lag_s)
 
     def end_period(self) -> None:

@@ -14,6 +14,7 @@ GROUPS = {
     "bench": [
         "step",
         "commands",
+        "sleep",
         "startup",
         "combinations",
         "elm",
@@ -25,7 +26,14 @@ GROUPS = {
         "delivery",
         "web",
     ],
-    "reproduce": ["accuracy", "learning", "track_accuracy", "dictionary_accuracy", "action_accuracy"],
+    "reproduce": [
+        "accuracy",
+        "learning",
+        "sleep_events",
+        "track_accuracy",
+        "dictionary_accuracy",
+        "action_accuracy",
+    ],
 }
 NAMES = [*GROUPS, *GROUPS["bench"], *GROUPS["reproduce"], "soak", "install"]
 

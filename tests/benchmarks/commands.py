@@ -53,7 +53,7 @@ def scan_here(model, video):
 def against_decoding(folder, model, video):
     frames = islice(find_clips([video])[0].frames(), 400)
     large = encode(folder / "1080p.mp4", frames, (1920, 1080), 4000)
-    for name, path, most in (f"`{video.name}`", video, 1.45), ("1080p at 4 Mbit/s", large, 1.15):
+    for name, path, most in (f"`{video.name}`", video, 1.25), ("1080p at 4 Mbit/s", large, 1.15):
         calls = partial(scan_here, model, path), partial(decode, path)
         ours, theirs = best_times(*calls, rounds=3, clock=time.process_time)
         what = f"`scan` of {name}, processor time against decoding alone"

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from unittest import mock
@@ -72,10 +71,4 @@ def until(subscriber, topic, payload):
 class HastyCamera(RtspCamera):
     """Sends five times too fast, with the usual timestamps."""
 
-    class _Hasty(threading.Event):
-        def wait(self, timeout):
-            return super().wait(timeout / 5)
-
-    def __enter__(self):
-        self._done = self._Hasty()
-        return super().__enter__()
+    _pace = 0.2

@@ -9,7 +9,23 @@ from oddwatch.device.live.stats import Stats
 from oddwatch.edge.errors import InputError
 from tests.servers import free_port, is_open
 
-STATS = Stats("ok", True, "abc", 9.5, 0.25, 100, 1, 2, 3, 4, 5, dropped_messages=6, set_aside=7, learned=1.0)
+STATS = Stats(
+    "ok",
+    True,
+    "abc",
+    9.5,
+    0.25,
+    100,
+    1,
+    2,
+    3,
+    4,
+    5,
+    dropped_messages=6,
+    set_aside=7,
+    learned=1.0,
+    still_frames=8,
+)
 
 
 def page(port):

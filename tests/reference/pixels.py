@@ -103,3 +103,12 @@ def beats(changes, times_s):
             gap_s, last_s = time_s - last_s, time_s
             total += 1 if gap_s >= 3600 else np.cos(2 * np.pi * gap_s / (60 if gap_s > 45 else 1))
     return total
+
+
+def unlike_cells(now, before, least, sure, noise):
+    count = 0
+    for (row, column), change in np.ndenumerate(cell_sums(np.abs(now.astype(int) - before))):
+        one, other = (window(each, *origin(now, row, column)).astype(float) for each in (now, before))
+        error = (difference(one, other) ** 2).sum()
+        count += change > sure or (change > least and error > noise + 0.2 * one.size * one.var())
+    return count
