@@ -1,5 +1,6 @@
 """Parts of the view as users give them: masks as pictures, and polygons as text."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes
 
 _MID_GREY = 128
+_STRIP_PIXELS = 2**20
 
 
 def parse_settings(
@@ -38,19 +40,26 @@ def read_mask(path: Path) -> Bytes:
     from PIL import Image
 
     try:
-        with Image.open(path) as picture:
-            # Pillow would clip 16-bit grey, not scale it.
-            deep = picture.mode.startswith("I")
-            pixels = np.asarray(
-                (Image.fromarray(np.asarray(picture) >> 8) if deep else picture).convert("RGBA")
-            )
+        # The warning is about a size that is allowed.
+        quietly = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+        with quietly, Image.open(path) as picture:
+            picture.load()
+            mask, has_clear = np.empty((picture.height, picture.width), np.uint8), False
+            step = max(_STRIP_PIXELS // picture.width, 1)
+            for top in range(0, picture.height, step):
+                strip = picture.crop((0, top, picture.width, min(top + step, picture.height)))
+                # Pillow would clip 16-bit grey, not scale it.
+                if strip.mode.startswith("I"):
+                    strip = Image.fromarray(np.asarray(strip) >> 8)
+                red, green, blue, alpha = map(np.asarray, strip.convert("RGBA").split())
+                clear = alpha < _MID_GREY
+                mask[top : top + step] = np.where(clear, 255, np.maximum(np.maximum(red, green), blue))
+                has_clear |= bool(clear.any())
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or "it is no picture, or is damaged or too large"
         raise InputError(f"The mask {path} cannot be read ({cause}): give a PNG picture.") from None
-    clear = pixels[..., 3] < _MID_GREY
-    mask: Bytes = np.where(clear, 255, pixels[..., :3].max(axis=2)).astype(np.uint8)
     if mask.max() < _MID_GREY:
         raise InputError(f"The mask {path} is black all over: paint white what should be watched.")
-    if clear.any() and mask.min() >= _MID_GREY:
+    if has_clear and mask.min() >= _MID_GREY:
         raise InputError(f"The mask {path} is partly transparent, with no black: paint black what to ignore.")
     return mask

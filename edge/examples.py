@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from oddwatch.edge.frames import Floats
+from oddwatch.edge.verdicts import Verdict as Verdict
 from oddwatch.kernels.sightings import COLUMNS, has_alike
 
-Verdict = Literal["harmless", "real"]
 MOST_SIGHTINGS = 50_000
 """Of each sort in a bundle."""
 _REPEATS = 0.4

@@ -8,6 +8,7 @@ from oddwatch.device.live.state import default_device, default_folder, state_hom
 from oddwatch.edge.errors import InputError
 
 _STORE = "outbox.db"
+_MOST_SITE_BYTES = 1 << 20
 
 
 def find_folders(state: Path | None, config: Path | None) -> list[Path]:
@@ -29,7 +30,10 @@ def find_folders(state: Path | None, config: Path | None) -> list[Path]:
 def _site_folder(config: Path) -> Path:
     """Only two keys are read, since the site's secrets may be in the service's environment alone."""
     try:
-        site = tomllib.loads(config.read_text("utf-8-sig"))
+        with config.open(encoding="utf-8-sig") as file:
+            if len(text := file.read(_MOST_SITE_BYTES + 1)) > _MOST_SITE_BYTES:
+                raise ValueError("it is over 1 MB")
+        site = tomllib.loads(text)
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {config} ({error}): give the site file of `oddwatch run`.") from None
     if "state" in site:

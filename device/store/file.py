@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oddwatch.edge.examples import Verdict
+from oddwatch.edge.verdicts import Verdict
 from oddwatch.export.atomic import sync_folder
 
 FORMAT = 2

@@ -12,7 +12,6 @@ from typing import Any
 from oddwatch.device.store import file
 from oddwatch.device.store.file import Entry, Incident, Row, Setting, StoredVerdict
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.settings import Settings
 
 _FORMAT_1_KEY = re.compile(r"#(reached|others)/.+|[^/]+/(ledger|controls|dropped|sent-snapshots|weights/\w+)")
 
@@ -107,6 +106,8 @@ def _convert_value(contents: Contents, key: str, text: str) -> None:
     if not _FORMAT_1_KEY.fullmatch(key):
         raise ValueError(key)
     if name == "controls":
+        from oddwatch.edge.settings import Settings
+
         Settings(sensitivity=value["sensitivity"])
         value = {part: value[part] for part in ("armed", "sensitivity", "configured")}
     elif name == "ledger":

@@ -1,16 +1,21 @@
 """The owner's verdicts on incidents: giving, undoing and listing them, for every caller."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple, get_args
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
-from oddwatch.device.messages import Message
 from oddwatch.device.store.database import Store
 from oddwatch.device.store.file import Incident, StoredTrace, StoredVerdict
 from oddwatch.edge.errors import InputError
-from oddwatch.edge.examples import Example, Trace, Verdict
+from oddwatch.edge.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from oddwatch.device.messages import Message
+    from oddwatch.edge.examples import Example
 
 MAX_TRACES = 10_000
 """So many of the latest incidents, of all cameras together, keep their trace and can get a first verdict."""
@@ -110,6 +115,8 @@ class Verdicts:
 
     def examples(self, camera: str) -> list[Example]:
         """What `Pipeline.teach` takes."""
+        from oddwatch.edge.examples import Example, Trace
+
         return [
             Example(row.verdict, Trace.from_bytes(row.trace), json.loads(row.message)["start_time"])
             for row in self._rows(camera)

@@ -15,7 +15,7 @@ def mask_cells(mask: Bytes, view: View) -> Flags:
     rows, columns = view.cells
     zoom = -(-LEAST_SIDE // max(min(mask.shape, default=1), 1))
     scaled = np.zeros((view.height, view.width + 64), np.uint8)
-    Scaler(view)(mask.repeat(zoom, axis=0).repeat(zoom, axis=-1), False, scaled)
+    Scaler(view)(mask.repeat(zoom, axis=0).repeat(zoom, axis=-1) if zoom > 1 else mask, False, scaled)
     cells: Flags = (
         scaled[: rows * CELL, : columns * CELL].reshape(rows, CELL, columns, CELL).min(axis=(1, 3)) > 127
     )
