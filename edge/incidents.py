@@ -28,6 +28,8 @@ TRAVEL = 0.2
 GROUP_S = 20.0
 """An incident belongs to the same happening as one that began or moved at its place this recently,
 or as one that has only just begun anywhere, as when a crowd scatters."""
+LONGEST_GROUP_S = 300.0
+"""Later, an incident begins another happening. Otherwise a busy spot would be told of once, for ever."""
 
 
 @dataclass(eq=False)
@@ -53,6 +55,8 @@ class IncidentTracker:
         self._visited_s = np.full(scene.view.cells, -math.inf)
         self._visitor = np.zeros(scene.view.cells, np.int64)
         """When an incident last began or moved at each cell, and its group."""
+        self._began_s: dict[int, float] = {}
+        """When each group began that can still be joined."""
 
     def use(
         self, cues: Sequence[Cue], zones: Zones, classifier: ActionClassifier | None, time_s: float
@@ -137,6 +141,9 @@ class IncidentTracker:
             group = int(self._visitor[around].flat[visited_s.argmax()])
         elif self._open and time_s - self._open[-1].event.start_time < HOLD_S:
             group = self._open[-1].event.group
+        self._began_s = {each: s for each, s in self._began_s.items() if 0 <= time_s - s < LONGEST_GROUP_S}
+        if group not in self._began_s:
+            group, self._began_s[number] = number, time_s
         size = self._scene.scaler.source_size
         event = Event(
             "new", number, cue.kind.event, time_s, time_s, None, 0, 0, (0, 0, 0, 0), size, group=group

@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-from collections.abc import Callable
 
 from oddwatch.device.delivery.mqtt import Publisher
 from oddwatch.device.live.notifier import Notification, Notifier
@@ -52,7 +51,6 @@ class MqttOutput(Output):
 
     def __init__(self, publisher: Publisher, prefix: str, notifier: Notifier | None = None) -> None:
         self.publisher, self.prefix, self._notifier = publisher, prefix, notifier or Notifier()
-        self.on_event: Callable[[Message], None] = lambda _: None
         self.takes_verdicts = False
         self._new_snapshot: bytes | None = None
         self._retained: dict[str, str | bytes] = {}
@@ -62,7 +60,6 @@ class MqttOutput(Output):
         snapshot, self._new_snapshot = self._new_snapshot, None
         if message["type"] == "new" and self.publisher.connected:
             self._notifier.offer(Notification(message, snapshot))
-        self.on_event(message)
 
     def follow(self, event: Event, group: str | None) -> None:
         self._notifier.follow(event, group)

@@ -4,14 +4,12 @@ import json
 import logging
 import threading
 from contextlib import suppress
-from functools import partial
 
 from oddwatch.device.live.controls import Later, ignore, take_commands
-from oddwatch.device.live.group_verdicts import GroupVerdicts
 from oddwatch.device.live.outputs import MqttOutput
 from oddwatch.device.live.setup import CameraSetup
 from oddwatch.device.messages import Message, to_json
-from oddwatch.device.store.verdicts import CHOICES, Verdicts, check_id
+from oddwatch.device.store.verdicts import CHOICES, Verdicts, check_id, check_one
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.examples import Verdict
 
@@ -28,14 +26,13 @@ class VerdictTopics:
 
     def __init__(self, setup: CameraSetup, output: MqttOutput, verdicts: Verdicts, later: Later) -> None:
         self._camera, self._output, self._verdicts = setup.name, output, verdicts
-        self._groups, self._later = GroupVerdicts(verdicts, setup.name), later
         self._showing = threading.Lock()
         sent_key = f"{setup.name}/sent-verdicts"
         if setup.config.commands:
             verdicts.store.set({sent_key: True})
             verdicts.listen(setup.name, self._show)
             take_commands(output, "verdict", self._give, later)
-            output.takes_verdicts, output.on_event = True, self._follow
+            output.takes_verdicts = True
         elif verdicts.store.get(sent_key):
             output.retain("verdicts", "")
 
@@ -45,24 +42,23 @@ class VerdictTopics:
             return ignore(f"{prefix}/verdict/set", _WANTED)
         key, identity, verdict = command
         result: Message = {key: identity, "verdict": verdict, "error": None}
-        if key == "group":
-            result["ids"], result["error"] = self._groups.give(identity, verdict)
-        else:
-            try:
+        try:
+            if key == "group":
+                result["ids"] = self._give_to_group(identity, verdict)
+            else:
                 self._verdicts.give(identity, verdict, self._camera)
-            except InputError as error:
-                result["error"] = str(error)
+        except InputError as error:
+            result |= {"error": str(error)} | ({"ids": []} if key == "group" else {})
         if result["error"]:
             log.warning("Refused a verdict on %s/verdict/set. %s", prefix, result["error"])
         self._output.publisher.send_now(f"{prefix}/verdict/result", to_json(result))
 
-    def _follow(self, message: Message) -> None:
-        if message["type"] == "new" and self._groups.follows(message["group"]):
-            self._later(partial(self._extend, message["group"], message["id"]))
-
-    def _extend(self, group: str, identity: str) -> None:
-        if refusal := self._groups.extend(group, identity):
-            log.warning("Incident %s did not get its group's verdict. %s", identity, refusal)
+    def _give_to_group(self, id_start: str, verdict: Verdict | None) -> list[str]:
+        """Return the ids that took it, oldest first. Later ones will not, as nobody has looked at them."""
+        found = [each for each in self._verdicts.matching(id_start) if each["camera"] == self._camera]
+        check_one(id_start, len(found))
+        members = self._verdicts.give_to_group(str(found[0].get("group", found[0]["id"])), verdict)
+        return [each["id"] for each in reversed(members) if each["verdict"] == verdict]
 
     def _show(self) -> None:
         with self._showing:  # Of two threads, the one with the older list must not publish last.

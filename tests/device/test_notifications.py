@@ -10,7 +10,6 @@ import pytest
 
 from oddwatch.device.delivery.mqtt import Publisher, parse_broker
 from oddwatch.device.demo.street import Street, cyclist, westward
-from oddwatch.device.live import group_verdicts
 from oddwatch.device.live.notifier import Notifier
 from oddwatch.device.live.outputs import MqttOutput
 from oddwatch.device.live.reporter import Reporter
@@ -178,7 +177,7 @@ def taking_verdicts(yard):
     return send
 
 
-def test_a_delivery_notifies_once_and_an_early_tap_quietens_all_of_it(parts, street_bundle, monkeypatch):
+def test_a_delivery_notifies_once_and_a_tap_quietens_all_that_had_happened(parts, street_bundle):
     pipeline = Pipeline(street_bundle, settings=Settings(online=False))
     yard = Yard(*parts, pipeline)
     yard.verdicts.listen("yard", lambda: pipeline.teach(yard.verdicts.examples("yard")))
@@ -199,9 +198,9 @@ def test_a_delivery_notifies_once_and_an_early_tap_quietens_all_of_it(parts, str
     watch(visit[160:], 0)
     first = [each["id"] for each in yard.news]
     assert len(result["ids"]) < len(first) < 10
-    assert {each["id"] for each in yard.verdicts.given()} == set(first)
+    assert {each["id"] for each in yard.verdicts.given()} == set(result["ids"])
+    assert send(group=told["group"], verdict="harmless")["ids"] == first
 
-    monkeypatch.setattr(group_verdicts.GroupVerdicts, "follows", lambda *_: False)
     yard.reporter.interrupt("a day passes")
     watch(visit, 100)
     assert len(yard.notifications()) == 1 and len(yard.news) == len(first)
@@ -212,7 +211,7 @@ def test_a_delivery_notifies_once_and_an_early_tap_quietens_all_of_it(parts, str
     assert not yard.verdicts.given()
 
 
-def test_a_group_s_verdict_is_refused_in_words_and_follows_only_for_a_while(parts, monkeypatch):
+def test_a_group_s_verdict_is_refused_in_words(parts):
     yard, trace = Yard(*parts), Trace(np.full((3, 8), 0.25, np.float32), np.zeros((2, 3), np.float32))
     send = taking_verdicts(yard)
     yard.step(
@@ -222,7 +221,4 @@ def test_a_group_s_verdict_is_refused_in_words_and_follows_only_for_a_while(part
     assert "No incident" in send(group="0" * 16, verdict="real")["error"]
     assert send(id=second, group=first, verdict="real") == {"id": second, "verdict": "real", "error": None}
     assert [each["id"] for each in yard.verdicts.given()] == [second]
-    monkeypatch.setattr(group_verdicts, "FOLLOW_S", 0)
     assert send(group=first, verdict="harmless")["ids"] == [first, second]
-    yard.step(replace(report(incident=4), trace=trace))
-    assert not yard.jobs

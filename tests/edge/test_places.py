@@ -12,6 +12,7 @@ from oddwatch.device.demo.street import (
     walker,
     westward,
 )
+from oddwatch.edge import Settings
 from tests.staging import incidents, play, usual
 
 
@@ -42,3 +43,10 @@ def test_a_delivery_is_one_group_and_a_later_one_another(street_bundle):
     assert len({event.kind for event in early}) > 1
     assert {event.group for event in early} == {early[0].incident}
     assert {event.group for event in late} == {late[0].incident}
+
+
+def test_what_goes_on_and_on_at_one_place_becomes_another_happening(street_bundle, monkeypatch):
+    monkeypatch.setattr("oddwatch.edge.incidents.LONGEST_GROUP_S", 30)
+    riders = tuple(cyclist(westward(margin=18), 1 + 12 * turn) for turn in range(5))
+    found = incidents(play(street_bundle, Street(56, riders), settings=Settings(online=False)))
+    assert [event.group for event in found] == [1, 1, 1, 4, 4]
