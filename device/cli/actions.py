@@ -67,7 +67,7 @@ def predict(model: Model, videos: Videos, fps: Fps = None) -> None:
     actions = load(model).actions
     if actions is None or not actions.for_camera:
         raise InputError(f"{model} has no action model; add one with `oddwatch actions train --base`")
-    clips, table = find_clips(videos, fps=fps), csv.writer(sys.stdout, lineterminator="\n")
+    clips, table = find_clips(videos, fps=fps, decode_all=True), csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(("clip", "action", "distance"))
     for clip, descriptors in zip(clips, _describe(clips), strict=True):
         if len(descriptors):

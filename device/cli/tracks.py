@@ -15,6 +15,7 @@ from oddwatch.device.cli.arguments import (
     Base,
     CameraName,
     Continuous,
+    DecodeAll,
     Fps,
     Model,
     NewModel,
@@ -51,6 +52,7 @@ def extract(
     continuous: Continuous = False,
     camera: CameraName = None,
     fps: Fps = None,
+    decode_all: DecodeAll = False,
 ) -> None:
     """Follow what moves in recorded footage, and write the reliable tracks.
 
@@ -64,7 +66,7 @@ def extract(
     from oddwatch.device.tabular.track_output import TRACKS_HEADER, recording_tracks, track_rows
     from oddwatch.export.atomic import replacing
 
-    clips, written = find_clips(videos, camera=camera, fps=fps), 0
+    clips, written = find_clips(videos, camera=camera, fps=fps, decode_all=decode_all), 0
     with replacing(output) as file, progress_bar() as progress:
         file.write(TRACKS_HEADER.encode())
         recordings = join(readable(clips, progress=progress), continuous=continuous)

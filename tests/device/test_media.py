@@ -83,7 +83,7 @@ def test_a_clip_holds_the_very_pictures_around_the_incident(tmp_path, name, opti
     (clip,) = saved(tmp_path / "media")
     original, copied = lumas(source), lumas(clip)
     first = original.index(copied[0], 20)
-    assert 25 <= first <= 60
+    assert 20 <= first <= 40
     assert 130 <= first + len(copied) <= 140
     # The last few may lack the B-frames between them.
     assert copied[:-4] == original[first : first + len(copied) - 4]
@@ -104,7 +104,7 @@ def test_files_are_private_and_overlapping_incidents_share_a_clip(tmp_path, vide
         play(camera, video, script)
     files = saved(tmp_path / "media")
     assert [file.name[-5:] for file in files] == ["1.jpg", "1.mp4", "2.jpg"]
-    assert lumas(files[1]) == lumas(video)[40:121]
+    assert lumas(files[1]) == lumas(video)[20:121]
     assert not any(path.stat().st_mode & 0o077 for path in [*files, *files[0].parents[:2]])
 
 

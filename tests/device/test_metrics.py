@@ -48,6 +48,7 @@ def test_names_labels_and_types_and_nothing_logged(capfd):
         'oddwatch_frames_per_second{camera="a\\"b"} 9.5',
         'oddwatch_lag_seconds{camera="a\\"b"} 0.25',
         'oddwatch_frames_total{camera="a\\"b"} 100.0',
+        'oddwatch_still_frames_total{camera="a\\"b"} 8.0',
         'oddwatch_dropped_frames_total{camera="a\\"b"} 1.0',
         'oddwatch_damaged_frames_total{camera="a\\"b"} 2.0',
         'oddwatch_events_total{camera="a\\"b"} 3.0',

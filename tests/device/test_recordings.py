@@ -77,7 +77,7 @@ def test_segments_are_the_whole(whole, tmp_path):
     (recording,) = join(find_clips([tmp_path]))
     assert len(recording.clips) == 6
     assert described(pickle.loads(pickle.dumps(recording))) == described(*join(find_clips([whole])))
-    assert next(Recording(recording.clips[2:4]).frames())[1::3] == (0, START_S + 20)
+    assert next(Recording(recording.clips[2:4]).frames())[1:5:3] == (0, START_S + 20)
 
 
 @pytest.mark.parametrize("part_s", [10, 15])
@@ -108,7 +108,7 @@ def test_only_dated_clips_of_one_camera_that_follow_each_other_are_joined(whole,
     clips = find_clips([tmp_path])
     assert [len(recording.clips) for recording in join(clips)] == [1, 1, 2, 1, 1]
     (both,) = join(clips[:2], continuous=True)
-    assert [frame[1::3] for frame in both.frames()][300] == (pytest.approx(60), None)
+    assert [frame[1:5:3] for frame in both.frames()][300] == (pytest.approx(60), None)
 
 
 def test_start_dates_the_rest(whole, tmp_path):
