@@ -32,8 +32,8 @@ class Stillness(Protocol):
     def differ(self, picture: Bytes, other: Bytes) -> bool:
         """Whether the frames between two pictures are worth decoding."""
 
-    def has_marks(self, picture: Bytes) -> bool:
-        """The same for a picture that would be blank if nothing had moved."""
+    def has_marks(self, picture: Bytes, background: Bytes | None) -> bool:
+        """The same for a picture that would show the background, or be blank, if nothing had moved."""
 
 
 class Sleep:

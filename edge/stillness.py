@@ -51,6 +51,7 @@ class StillnessCheck:
     def __init__(self, scene: Scene) -> None:
         self.wants_repeats = False
         """Whether an exact repeat is news, as it is from a camera that always shows noise."""
+        self._repeated: dict[str, bool] = {}
         self._scaler, self._shape = Scaler(scene.view), (scene.view.height, scene.now.shape[1])
         self._change, self._width = np.zeros_like(scene.flow.change), scene.view.width
         self._watched = np.zeros(self._change.shape, np.uint8)
@@ -63,18 +64,25 @@ class StillnessCheck:
         return picture
 
     def differ(self, picture: Bytes, other: Bytes) -> bool:
+        return self._differ(picture, other, "keyframes")
+
+    def has_marks(self, picture: Bytes, background: Bytes | None) -> bool:
+        if background is None:
+            greys = np.sort(picture[::8, : self._width : 8], axis=None)
+            background = np.full_like(picture, greys[len(greys) // 2])
+        return self._differ(picture, background, "marks")
+
+    def _differ(self, picture: Bytes, other: Bytes, comparison: str) -> bool:
         measure_change(picture, other, self._change)
-        differing = sift(self._change, self._watched)[2]
+        repeats = not sift(self._change, self._watched)[2]
+        # An encoder that is short of bits may repeat a picture at the same point of every group.
+        repeated, self._repeated[comparison] = self._repeated.get(comparison), repeats
+        if repeats:
+            return self.wants_repeats and not repeated
         noise = int(np.partition(self._change, self._noise_rank, axis=None)[self._noise_rank])
-        if noise > _MOST_NOISE or not differing:
-            return bool(differing) or self.wants_repeats
         sure = max(_NOISE_TIMES * noise, _LEAST_GATE)
         unlike = count_unlike(picture, other, self._width, self._change, _MOST_GATE, sure, noise**2 / 2)
-        return unlike >= _LEAST_CHANGED
-
-    def has_marks(self, picture: Bytes) -> bool:
-        greys = np.sort(picture[::8, : self._width : 8], axis=None)
-        return self.differ(picture, np.full_like(picture, greys[len(greys) // 2]))
+        return unlike >= _LEAST_CHANGED or noise > _MOST_NOISE
 
     def warm_up(self) -> None:
         """Call the kernels."""

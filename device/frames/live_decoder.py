@@ -22,14 +22,14 @@ _SILENT_S, _SILENT_INTERVALS = 1.0, 2
 
 
 class LiveDecoder:
-    """Every packet is decoded or held. When the consumer is too slow, frames are dropped."""
+    """When the consumer is too slow, frames are dropped, but no packet that others build on."""
 
     def __init__(self, name: str, patience_s: float, decode_all: bool) -> None:
         self.lag_s, self.dropped = 0.0, 0
         self.hopeless: Encoding | None = None
         """A connection whose packets have given no picture for `patience_s`."""
         self._name, self._patience_s, self._decode_all = name, patience_s, decode_all
-        self._warn_at = -math.inf
+        self._warn_at = self._taken_s = -math.inf
         self._sleeper: Sleeper | None = None
         self._picture_due_at = self._queued_at = math.inf
         self._origin, self._handed_s, self._caught_up = 0.0, -math.inf, True
@@ -51,6 +51,9 @@ class LiveDecoder:
         self.lag_s, self._queued_at, self._caught_up = now - queued_at, queued_at, is_last
         # A burst that is ahead of the clock can wait its turn, and only a late frame is dropped.
         is_late = not is_last and now > max(self._origin + packet.time_s, queued_at) + _MOST_LAG_S
+        if is_late and packet.encoding.codec == "mjpeg" and packet.time_s - self._taken_s < _MOST_DROPPED_S:
+            return self.drop("Scoring")  # No picture builds on it.
+        self._taken_s, is_late = packet.time_s, is_late and packet.encoding.codec != "mjpeg"
         for frame in self._sleeper.take(packet):
             self._picture_due_at = queued_at + self._patience_s
             if is_late and not frame.still and frame.time_s - self._handed_s < _MOST_DROPPED_S:

@@ -159,10 +159,8 @@ class Sleeper:
         check = nap.check
         if check.differ(nap.picture, onward.picture) or not self._decoder.can_skip(self._held):
             return False
-        if sample.between is None:
-            return True
-        between = check.shrunk(sample.between)
-        return not (check.has_marks(between) if sample.on_blank else check.differ(between, onward.picture))
+        background = None if sample.on_blank else onward.picture
+        return sample.between is None or not check.has_marks(check.shrunk(sample.between), background)
 
     def _may_nap(self, packet: Packet) -> bool:
         """With keyframes further apart than a nap, only the end of each group can be left out."""

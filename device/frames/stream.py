@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 ANSWER_S = 40.0
 """How long a source has to answer. go2rtc may take 30 s over one that it has to start."""
-_QUEUE_PACKETS = 256
+_QUEUE_PACKETS = 64
 _QUEUE_RAW_FRAMES, _QUEUE_RAW_FRAMES_TO_RECORD = 8, 32
 # Longer than the gap between frames, so that only a silent camera wakes a thread for nothing.
 _IDLE_S = 0.5

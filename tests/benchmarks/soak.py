@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,8 @@ from oddwatch.device.demo.street import Street, cyclist, eastward, walker, westw
 from oddwatch.device.frames.encode import write_video
 from oddwatch.edge.training.camera import train
 from oddwatch.export import save
-from tests.benchmarks.timing import Row
+from tests.benchmarks.commands import decode
+from tests.benchmarks.timing import Row, best_times
 from tests.device.sites import as_process, metrics, write_site
 from tests.servers import Mediamtx, Mosquitto, RtspCamera, Subscriber, free_port, wait_for
 from tests.still_cameras import send
@@ -118,7 +120,9 @@ def rows(folder, video, count, seconds, most_share, most_delay_ms):
     with site(folder, video, count) as (sources, broker):
         alone = soak(folder / f"one-of-{count}", sources[:1], broker, min(seconds / 30, 20))
         outcome = soak(folder / f"all-{count}", sources, broker, seconds)
+    (decoding_s,) = best_times(partial(decode, video), rounds=2, clock=time.process_time)
     with av.open(video) as container:
+        decoding = count * decoding_s / (container.duration / av.time_base)
         what = (
             f"**{count} {video.stem} cameras** at {container.bit_rate / 1000:.0f} kbit/s, for {seconds:g} s"
         )
@@ -129,7 +133,7 @@ def rows(folder, video, count, seconds, most_share, most_delay_ms):
     yield Row(
         "Cores, for watching and summing up",
         f"{most_share:g}",
-        f"{outcome.share:.2f}",
+        f"{outcome.share:.2f}; decoding every frame from a file takes {decoding:.2f}",
         outcome.share <= most_share,
     )
     yield Row("Cores, for their first refits, in idle time", "reported", f"{outcome.refit_share:.2f}")

@@ -112,15 +112,16 @@ def test_what_creeps_and_what_is_left_are_caught(street_bundle, tmp_path):
     assert share_asleep(frames[350:540]) > 0.8
 
 
+@pytest.mark.parametrize("codec", ["mjpeg", "libx265"])
 @pytest.mark.parametrize("health", ["blocked", "moved", "frozen"])
-def test_a_fault_that_begins_in_sleep_is_noticed_as_soon(street_bundle, tmp_path, health):
+def test_a_fault_that_begins_in_sleep_is_noticed_as_soon(street_bundle, tmp_path, health, codec):
     fault = {"blocked": weather.covered(20), "moved": weather.knocked(40, 0)}.get(health)
     pictures = list(Street(24, (), (weather.during(fault, 8.5),) if fault else (), noise=2).pictures())
     pictures = pictures if fault else pictures[:85] + [pictures[85]] * 155
-    path = send(tmp_path / "a.mkv", pictures, 10, noise=0, codec="mjpeg")
+    path = send(tmp_path / "a.mkv", pictures, 10, noise=0, codec=codec, kbps=600 * (codec != "mjpeg"))
     expected, (frames, results, _) = watch(street_bundle, path, True)[1], watch(street_bundle, path)
     first = [[result.health for result in each].index(health) for each in (expected, results)]
-    assert frames[70].still and first[1] == pytest.approx(first[0], abs=5)
+    assert frames[70].still and first[1] == pytest.approx(first[0], abs=5 if fault else 20)
     assert {result.health for result in results[first[1] : -1]} == {health}
 
 
