@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -17,7 +16,7 @@ from oddwatch.edge.bundle import Bundle
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.examples import Example, sightings_of
 from oddwatch.edge.frames import Frame
-from oddwatch.edge.matching import same_view, shows_view
+from oddwatch.edge.matching import shows_view
 from oddwatch.edge.results import Result
 from oddwatch.edge.text import DAY_S, duration
 from oddwatch.edge.training.caution import YOUNG_S, Caution
@@ -224,9 +223,6 @@ class Learner:
 
     def _start_refit(self, observer: Observer) -> None:
         bundle, given, view = self.bundle, self._given, observer.pipeline.scene.view
-        # A mask that the owner gave holds for that view alone.
-        masked = given and given.view and given.view.cells == view.cells and same_view(given, bundle)
-        view = replace(view, watched=given.view.watched if masked and given and given.view else None)
         per_day = self._per_day or (given and given.false_alarms_per_day) or FALSE_ALARMS_PER_DAY
         insist = observer.age_s - self._failing_since_s > 2 * DAY_S
         lesson = Lesson(bundle, view, per_day, observer.pipeline.examples, insist, self.ready)

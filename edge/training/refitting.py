@@ -44,7 +44,7 @@ class Lesson(NamedTuple):
     working: Bundle
     """The bundle in use. Its actions and harmless sightings are kept."""
     view: View
-    """With the owner's mask, but without a burnt-in clock's."""
+    """What it ignores stays ignored, since a hidden clock shows no ticks to be found by."""
     false_alarms_per_day: float
     examples: Sequence[Example] = ()
     insist: bool = False

@@ -25,6 +25,7 @@ from oddwatch.edge.training import observer, refitting
 from oddwatch.edge.training.periods import Span, joined, runs
 from oddwatch.edge.training.refitting import Lesson
 from oddwatch.export import load
+from tests import weather
 from tests.device.sites import HastyCamera, in_thread, until, write_site
 from tests.lessons import SMALL, Pupil, day_of_the_week, local, quiet, to_the_door
 from tests.servers import Subscriber, wait_for
@@ -270,3 +271,17 @@ def test_a_running_camera_takes_its_refit_from_a_child(folder, tmp_path, mosquit
         model = load(tmp_path / "state/learning/yard/1/model.npz")
     assert subscriber.events()[0]["model"] == model.hash[:8]
     assert "learning" in subscriber.payloads("health")
+
+
+def test_a_clock_stays_ignored_once_the_periods_that_showed_its_ticks_are_gone(tmp_path):
+    pupil, ticking = Pupil(tmp_path), (weather.clock("2026-11-11T11:10:00"),)
+    pupil.watch(quiet(40, 1, effects=ticking, size=(320, 180)))
+    pupil.learner.finish()
+    found = pupil.learner.bundle
+    assert not found.view.watched.all()
+    shutil.rmtree(tmp_path / "1")
+    (tmp_path / "1").mkdir()
+    pupil.watch(quiet(40, 2, effects=ticking, size=(320, 180)))
+    pupil.learner.finish()
+    assert pupil.learner.bundle is not found
+    assert np.array_equal(pupil.learner.bundle.view.watched, found.view.watched)
