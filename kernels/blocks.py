@@ -130,7 +130,7 @@ def warm(
             store(causes, block * FEATURES, load(X, i * FEATURES, FEATURES))
         flat[block] += (1 - kept) * root
     summed = 0.0
-    for value in flat:
-        if value > 0:
-            summed += np.float64(value) ** 3
+    for block in range(len(flat)):
+        value = np.float64(max(np.float32(0), flat[block]))
+        summed += value * value * value
     return float(summed ** (1 / 3))

@@ -13,7 +13,6 @@ Two arrays hold the model and its state. They are only two because each argument
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from oddwatch.kernels.jit import inline, kernel
@@ -25,6 +24,7 @@ from oddwatch.kernels.simd import (
     fma,
     least,
     load,
+    lowest_bit,
     maximum,
     minimum,
     part,
@@ -102,11 +102,6 @@ def dot(a: Floats, a_at: int, b: Floats, b_at: int, length: int) -> Any:
     for j in range(whole, length):
         result += total(load(a, a_at + j, 1)) * total(load(b, b_at + j, 1))
     return result
-
-
-@inline
-def lowest_bit(mask: Any) -> Any:
-    return np.intp(trailing_zeros(mask))
 
 
 @inline

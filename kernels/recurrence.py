@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.kernels.blocks import DIRECTIONS, heading
-from oddwatch.kernels.jit import inline, lean_kernel
+from oddwatch.kernels.jit import inline, kernel, lean_kernel
 from oddwatch.kernels.scaling import Bytes
+from oddwatch.kernels.simd import lowest_bit
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats
 
 Doubles = NDArray[np.float64]
+Words = NDArray[np.uint64]
 
 _TAU, _COUNTED_S = range(2)
 """A channel holds tau as it was at the latest count, and the time of that count."""
@@ -37,15 +39,16 @@ _NEAR = 2
 """How many of those add up to a place's error."""
 _TRUSTED = 0.1
 """Flow that is trusted less goes every way, and teaches nothing."""
-_STIRRED = 0.04
-"""A cell adds to the extent of a happening if its brightness has just changed by this share."""
+_STIRRED_PARTS = 25
+"""A cell adds to the extent of a happening if its brightness has just changed by one part in so many."""
 ERRORS, _EXTENTS, ENERGY, KNOWN, SCRATCH_PLANES = range(5)
 """Afterwards they hold each block's whole error, its energy of motion, and the part that was discounted."""
 
 
 @inline
-def _weight(entry: Doubles, time_s: float) -> float:
+def _weight(memory: Doubles, channel: tuple[int, int, int], time_s: float) -> float:
     """It holds until the next count is due. A clock that is set back makes it fade too."""
+    entry = memory[channel]
     tau = float(entry[_TAU]) - max(abs(time_s - float(entry[_COUNTED_S])) - ONGOING_S, 0.0) / FADE_S
     return min(max((tau - FIRST_TAU) / (QUIET_TAU - FIRST_TAU), 0.0), 1.0)
 
@@ -71,24 +74,64 @@ def _step(value: float, first: float, per_octave: int) -> float:
     return min(per_octave * float(np.log2(max(value / first, 1.0))), STEPS - 1.001)
 
 
+_SHADES = np.array([_step(grey, _DARKEST, 2) for grey in range(256)])
+
+
 @inline
 def _mean_around(values: Floats, row: int, column: int, reach: int) -> float:
-    summed, count = 0.0, 0
-    for y in range(max(row - reach, 0), min(row + reach + 1, values.shape[0])):
-        for x in range(max(column - reach, 0), min(column + reach + 1, values.shape[1])):
-            summed, count = summed + values[y, x], count + 1
-    return summed / count
+    top, bottom = max(row - reach, 0), min(row + reach + 1, values.shape[0])
+    left, right = max(column - reach, 0), min(column + reach + 1, values.shape[1])
+    summed = 0.0
+    for y in range(top, bottom):
+        line = 0.0
+        for x in range(left, right):
+            line += values[np.uintp(y), np.uintp(x)]
+        summed += line
+    return summed / ((bottom - top) * (right - left))
 
 
 @inline
-def _learn(memory: Doubles, row: int, column: int, steps: tuple[float, ...], time_s: float) -> None:
+def _learn(
+    memory: Doubles, row: int, column: int, steps: tuple[float, ...], time_s: float, noted: Words
+) -> None:
+    """Note the steps in the blocks around. A second note in one frame would change nothing, and is skipped.
+
+    `noted` (block rows, block columns, 2) has a bit for each step that a block has noted in this frame.
+    """
+    low = high = np.uint64(0)
+    for step in steps:
+        bit = np.uint64(1) << np.uint64(int(step) % 64)
+        low, high = (low | bit, high) if step < 64 else (low, high | bit)
     for y in range(max(row - AROUND, 0), min(row + AROUND + 1, memory.shape[0])):
         for x in range(max(column - AROUND, 0), min(column + AROUND + 1, memory.shape[1])):
-            for step in steps:
-                _note(memory[y, x], step, time_s, LULL_S)
+            at = np.uintp(y), np.uintp(x)
+            done = noted[at]
+            if (low & ~done[0]) | (high & ~done[1]):
+                for half, wanted in enumerate((low, high)):
+                    left = wanted & ~done[half]
+                    done[half] |= left
+                    while left:
+                        _note(memory[at], 64 * half + lowest_bit(left), time_s, LULL_S)
+                        left &= left - np.uint64(1)
 
 
-@lean_kernel
+@inline
+def _prepare(greys: Bytes, earlier: Bytes, blocks: Cells, errors: Floats, scratch: Floats) -> None:
+    """Clear `scratch`, and fill in its errors and extents."""
+    flat, area = scratch.reshape(-1), scratch[0].size
+    for i in range(len(flat)):
+        flat[i] = 0
+    for i in range(len(errors)):
+        flat[ERRORS * area + blocks[i]] = errors[i]
+    for row in range(greys.shape[0]):
+        extents = scratch[_EXTENTS, (row + 1) // 2]
+        for column in range(greys.shape[1]):
+            now, before = np.intp(greys[row, column]), np.intp(earlier[row, column])
+            if _STIRRED_PARTS * abs(now - before) > now + 8:
+                extents[(column + 1) // 2] += np.float32(0.25)
+
+
+@kernel
 def discount_motion(
     memory: Doubles,
     cells: Cells,
@@ -107,31 +150,28 @@ def discount_motion(
     differ from the `earlier` ones. It teaches if the errors near it add up to `strange`, and its block has
     at least an equal share in that. `scratch` is (SCRATCH_PLANES, block rows, block columns).
     """
-    columns = memory.shape[1]
-    for plane, row, column in np.ndindex(scratch.shape):
-        scratch[plane, row, column] = 0
-    for i in range(len(errors)):
-        scratch[ERRORS, blocks[i] // columns, blocks[i] % columns] = errors[i]
-    for row, column in np.ndindex(greys.shape):
-        now, before = np.float32(greys[row, column]), np.float32(earlier[row, column])
-        if abs(now - before) > _STIRRED * (now + 8):
-            scratch[_EXTENTS, (row + 1) // 2, (column + 1) // 2] += 0.25
-
+    rows, columns = memory.shape[:2]
+    _prepare(greys, earlier, blocks, errors, scratch)
+    stirred, whole_errors = scratch[_EXTENTS], scratch[ERRORS]
+    # A block's extent and the errors near it are worked out at its first cell.
+    around, noted = np.full((rows, columns, 2), -1.0), np.zeros((rows, columns, 2), np.uint64)
     for i in range(len(cells)):
         row, column = (cells[i, 0] + 1) // 2, (cells[i, 1] + 1) // 2
         one, other, share = heading(trails[i, SPEED_X], trails[i, SPEED_Y])
         squared = float(trails[i, SPEED_X] ** 2 + trails[i, SPEED_Y] ** 2)
         speed = _step(np.sqrt(squared), _SLOWEST, 1)
-        extent = _step(_mean_around(scratch[_EXTENTS], row, column, AROUND), _LEAST_EXTENT, 2)
-        shade = STEPS + _step(float(greys[cells[i, 0], cells[i, 1]]), _DARKEST, 2)
+        if around[row, column, 0] < 0:
+            around[row, column, 0] = _step(_mean_around(stirred, row, column, AROUND), _LEAST_EXTENT, 2)
+            around[row, column, 1] = _mean_around(whole_errors, row, column, _NEAR)
+        extent, nearby = around[row, column, 0], around[row, column, 1]
+        shade = STEPS + _SHADES[greys[cells[i, 0], cells[i, 1]]]
         steps = extent, shade, (2 + one) * STEPS + speed, (2 + other) * STEPS + speed
-        nearby = _mean_around(scratch[ERRORS], row, column, _NEAR)
         is_strange = strange / (2 * _NEAR + 1) ** 2 <= nearby <= scratch[ERRORS, row, column]
         if is_strange and trails[i, TRUST] > _TRUSTED:
-            _learn(memory, row, column, steps, time_s)
+            _learn(memory, row, column, steps, time_s, noted)
         weight = 1.0
         for step in (extent, shade, steps[3] if share > 0.5 else steps[2]):
-            weight = min(weight, _weight(memory[row, column, int(step + 0.5)], time_s))
+            weight = min(weight, _weight(memory, (row, column, int(step + 0.5)), time_s))
         for y in range(cells[i, 0] // 2, cells[i, 0] // 2 + 2):
             for x in range(cells[i, 1] // 2, cells[i, 1] // 2 + 2):
                 scratch[ENERGY, y, x] += trails[i, TRUST] ** 2 * squared
@@ -142,6 +182,15 @@ def discount_motion(
         if scratch[KNOWN, row, column]:
             # An error grows with the square of the features.
             errors[i] *= (1 - scratch[KNOWN, row, column] / scratch[ENERGY, row, column]) ** 2
+
+
+@lean_kernel
+def mark_errors(scratch: Floats, least: float, time_s: float, memory: Doubles) -> None:
+    """After `discount_motion`, stamp the one channel of `memory` wherever the whole error passed `least`."""
+    for row in range(memory.shape[0]):
+        for column in range(memory.shape[1]):
+            if scratch[ERRORS, row, column] > least:
+                memory[row, column, 0, STIRRED_S] = memory[row, column, 0, BEGAN_S] = time_s
 
 
 @lean_kernel
@@ -157,11 +206,11 @@ def discount_movement(
         out[row, column] = 0
         if not lasting[row, column]:
             continue
-        block, darkest, lightest, weight = memory[row, column], 255.0, 0.0, 1.0
+        block, darkest, lightest, weight = memory[row, column], 255, 0, 1.0
         for y in range(2 * row, min(2 * row + 2, greys.shape[0])):
             for x in range(2 * column, min(2 * column + 2, greys.shape[1])):
-                darkest, lightest = min(darkest, float(greys[y, x])), max(lightest, float(greys[y, x]))
-        for step in (_step(darkest, _DARKEST, 2), STEPS + _step(lightest, _DARKEST, 2)):
+                darkest, lightest = min(darkest, int(greys[y, x])), max(lightest, int(greys[y, x]))
+        for step in (_SHADES[darkest], STEPS + _SHADES[lightest]):
             _note(block, step, time_s, apart_s)
-            weight = min(weight, _weight(block[int(step + 0.5)], time_s))
+            weight = min(weight, _weight(memory, (row, column, int(step + 0.5)), time_s))
         out[row, column] = round(float(lasting[row, column]) * (1 - weight))

@@ -214,6 +214,16 @@ def count_bits(_: Any, integer: Any) -> Any:
     return types.int64(integer), build
 
 
+@operation
+def lowest_bit(_: Any, integer: Any) -> Any:
+    """`lowest_bit(integer)`: the index of the lowest bit that is set in a 64-bit integer."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return types.int64(integer), build
+
+
 def _reduction(for_floats: str, for_signed: str, for_unsigned: str) -> Callable[..., Any]:
     def reduce(_: Any, vector: Any) -> Any:
         def build(context: Any, builder: Any, _: Any, values: Any) -> Any:

@@ -164,8 +164,10 @@ class Combinations(PackedModel):
 
     def residual(self, x: ArrayLike) -> Floats:
         """Return what its nearest combination leaves of one sample (p,): positive where it has too much."""
-        residuals: Floats = -(self.H @ checked_rows(np.asarray(x)[None], self.Q.shape[1])[0])
-        nearest: Floats = residuals[np.square(residuals).sum(axis=1).argmin()]
+        sample = checked_rows(np.asarray(x)[None], self.Q.shape[1])[0]
+        betas = sample @ self.Q
+        best = np.vecdot(betas, betas).argmax()
+        nearest: Floats = sample - self.Q[best] @ betas[best]
         return nearest
 
     @cached_property

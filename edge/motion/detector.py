@@ -19,11 +19,11 @@ from oddwatch.kernels.blocks import FEATURES, warm
 from oddwatch.kernels.flow import CELL
 from oddwatch.kernels.recurrence import (
     ENERGY,
-    ERRORS,
     KNOWN,
     MOTION_CHANNELS,
     SCRATCH_PLANES,
     discount_motion,
+    mark_errors,
 )
 
 SUSTAIN_S = 0.45
@@ -72,7 +72,7 @@ class MotionDetector(Detector):
         errors = self._score(blocks.X[:count], self._weights) if count else self._none
         self._discounted = False
         # Errors this small reach a quarter of the level, and nearly every frame's are.
-        if count and self._recurring is not None and float(errors.sum()) > self._strange / 8:
+        if count and self._recurring is not None and float(np.add.reduce(errors)) > self._strange / 8:
             self._discount(scene, self._recurring, errors)
             self._discounted = True
         self._clock_s += scene.interval_s
@@ -93,19 +93,16 @@ class MotionDetector(Detector):
 
     def _discount(self, scene: Scene, memory: Doubles, errors: Floats) -> None:
         moving = scene.flow.cells[: scene.moving], scene.trails, *scene.cell_greys()
-        discount_motion(
-            memory, *moving, self._blocks.index, errors, self._strange, clock_s(scene), self._scratch
-        )
+        time_s, scratch = clock_s(scene), self._scratch
+        discount_motion(memory, *moving, self._blocks.index, errors, self._strange, time_s, scratch)
         if self._exactly is not None:
-            self._exactly[self._scratch[ERRORS] > np.float64(self._strange / _BLOCKS_OF_A_THING)] = clock_s(
-                scene
-            )
+            mark_errors(scratch, self._strange / _BLOCKS_OF_A_THING, time_s, self._exactly)
 
     def has_discounted(self, box: Region) -> bool:
         if not self._discounted:
             return False
-        planes = self._scratch[:, *blocks_under(box, 1)]
-        return bool(planes[KNOWN].sum() > planes[ENERGY].sum() / 2)
+        sums: list[float] = np.add.reduce(self._scratch[:, *blocks_under(box, 1)], axis=(1, 2)).tolist()
+        return sums[KNOWN] > sums[ENERGY] / 2
 
     def warm_up(self) -> None:
         if self._recurring is not None:

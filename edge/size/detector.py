@@ -72,11 +72,15 @@ class SizeDetector(Detector):
 
     def _without_recurring(self, motion: Detector) -> float:
         """Clear the scores of the pieces that keep coming back, and return the highest that is left."""
-        verdicts = self._verdicts[: self._count]
-        for verdict in verdicts:
-            if verdict[SCORE] > self._notable and motion.has_discounted(tuple(CELL * verdict[:4])):
-                verdict[SCORE] = 0
-        return float(verdicts[:, SCORE].max())
+        highest = 0.0
+        for piece, (left, top, right, bottom, score, _) in enumerate(self._verdicts[: self._count].tolist()):
+            if score > self._notable and motion.has_discounted(
+                (CELL * left, CELL * top, CELL * right, CELL * bottom)
+            ):
+                self._verdicts[piece, SCORE] = 0
+            else:
+                highest = max(highest, score)
+        return highest
 
     def findings(self, least: float) -> list[Finding]:
         found: list[Finding] = []

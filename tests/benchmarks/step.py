@@ -50,7 +50,7 @@ def scenes():
     """Yield what to call each scene, its bundle, its frames and its target."""
     campus = find_clips([DATA / "video/campus-640x360.mp4"])
     bundle, frames = with_all_models(campus), list(campus[0].frames())
-    yield "`campus-640x360.mp4`", bundle, frames, 3
+    yield "`campus-640x360.mp4`", bundle, frames, 5
 
     rng, empty = np.random.default_rng(0), np.median([frame.luma for frame in frames[::25]], axis=0)
     noisy = [np.clip(rng.normal(empty, 1.5), 0, 255).astype(np.uint8) for _ in range(31)]
