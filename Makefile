@@ -5,12 +5,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
 KERNEL_TESTS := tests/kernels tests/edge/motion/test_combinations.py tests/edge/tracks/test_elm.py \
 	tests/edge/tracks/test_paths.py tests/edge/training/test_dictionary.py::test_kernel_matches_the_literal_twin
+# What a Cortex-A76 does with instructions that an A72 lacks.
+DOT_PRODUCT_TESTS := tests/kernels/test_simd.py::test_sums_of_bytes_do_not_overflow tests/kernels/test_screening.py
 
 # The main job, and something that calls each library.
 OLDEST_TESTS := tests/test_main_job.py tests/export/test_parity.py tests/edge/training/test_elm.py \
 	$(addprefix tests/device/test_,$(addsuffix .py,annotate camera_trust cluster config demo footage record signing stream usb web))
 
-.PHONY: demo test test-oldest test-cpus test-avx2 test-sse2 test-arm test-homeassistant lint bench reproduce soak browser report-picture web-picture tools lock
+.PHONY: demo test test-oldest test-cpus test-avx2 test-sse2 test-arm estimate-arm test-homeassistant lint bench reproduce soak browser report-picture web-picture tools lock
 
 demo: .venv/.demo
 	$(BIN)/oddwatch demo
@@ -46,6 +48,14 @@ test-sse2: .venv/.dev
 test-arm: .venv/.dev .tools/arm/python
 	$(BIN)/python -m tests.arm.replay .tools/arm/replay
 	.tools/arm/python -m pytest tests/arm/on_arm.py tests/export/test_parity.py $(KERNEL_TESTS) $(PYTEST_ARGS)
+	NUMBA_CPU_NAME=cortex-a76 .tools/arm/python -m pytest $(DOT_PRODUCT_TESTS) $(PYTEST_ARGS)
+
+estimate-arm: .venv/.dev .tools/arm/python .tools/llvm/bin/llvm-mca
+	$(BIN)/python -m tests.arm.estimate
+
+# Debian 12's has no model of a core like the Pi 5's.
+.tools/llvm/bin/llvm-mca:
+	$(CONDA) --prefix "$(CURDIR)/.tools/llvm" llvm-tools=20
 
 .tools/arm/python: tests/arm/setup.sh requirements.lock | .venv/.dev
 	tests/arm/setup.sh

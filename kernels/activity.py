@@ -9,11 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddwatch.kernels.flow import CELL, WINDOW, covariance, level_top, unexplained, window_at, window_origin
+from oddwatch.kernels.flow import (
+    CELL,
+    WINDOW,
+    level_top,
+    pixel_covariance,
+    unexplained,
+    window_at,
+    window_origin,
+)
 from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import Bytes
-from oddwatch.kernels.simd import convert, maximum, minimum, patch, total
+from oddwatch.kernels.simd import maximum, minimum, patch, total
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats
+from oddwatch.kernels.widening import byte_total
 
 BLOCK = 2 * CELL
 """The side of a place, in working pixels."""
@@ -61,7 +70,7 @@ def _outside(past: Bytes, latest: int, at: int) -> int:
     for age in range(LAG + 1, PICTURES):
         earlier = patch(past, (latest - age) % PICTURES * size + at, pitch, CELL)
         low, high = minimum(low, earlier), maximum(high, earlier)
-    excess: int = total(convert((maximum(now, high) - high) + (low - minimum(now, low)), np.int32))
+    excess: int = byte_total((maximum(now, high) - high) + (low - minimum(now, low)))
     return excess
 
 
@@ -77,7 +86,7 @@ def _judge(past: Bytes, latest: int, x: int, y: int, width: int, noise: float) -
     """Return OLD if an older picture has the window at (x, y), SWAYING if the oldest nearly has, or NEW."""
     height, pitch = past.shape[1:]
     window = window_at(past[latest], y * pitch + x)
-    allowed = noise + _TEXTURE * float(covariance(window, window))
+    allowed = noise + _TEXTURE * float(pixel_covariance(window, window))
     for age in range(LAG, PICTURES):
         if _alike(window, window_at(past[(latest - age) % PICTURES], y * pitch + x), allowed):
             return OLD

@@ -5,12 +5,12 @@ cell rows 2r - 2 to 2r + 1. A row of features is eight bands of eight directions
 multiple of the usual speed there, one for going against the usual way, one for being off the usual paths.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddwatch.kernels.jit import inline, lean_kernel
-from oddwatch.kernels.simd import load, store
+from oddwatch.kernels.simd import fma, load, store
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats, fade
 
 DIRECTIONS = 8
@@ -23,6 +23,7 @@ FASTEST = 3.0
 LEAST_CELLS = 3
 OCTAVE_BINS, SPEED_BINS, SLOWEST = 4, 40, 0.5
 """Speeds are tallied in quarter octaves from half a pixel a second."""
+_ONE_HOT = np.eye(DIRECTIONS, dtype=np.float32)
 
 
 class Place(NamedTuple):
@@ -64,6 +65,12 @@ def tally(cells: Cells, trails: Floats, count: int, interval_s: float, seconds: 
         bins[DIRECTIONS + min(int(np.log2(speed / SLOWEST) * OCTAVE_BINS), SPEED_BINS - 1)] += weight
 
 
+@inline
+def _add_to_band(X: Floats, slot: int, band: int, parts: Any, amount: Any) -> None:
+    at = slot * FEATURES + band * DIRECTIONS
+    store(X, at, fma(parts, amount, load(X, at, DIRECTIONS)))
+
+
 @lean_kernel
 def describe(
     cells: Cells, trails: Floats, count: int, place: Place, slots: Cells, blocks: Cells, X: Floats
@@ -86,7 +93,7 @@ def describe(
             flat[block] = -1
     X.reshape(-1)[: found * FEATURES] = 0
     for i in range(count):
-        row, column = cells[i, 0], cells[i, 1]
+        row, column = np.uintp(cells[i, 0]), np.uintp(cells[i, 1])
         trust = trails[i, TRUST] ** 2 * place.weight[row, column]
         one, other, share = heading(trails[i, SPEED_X], trails[i, SPEED_Y])
         speed = np.sqrt(trails[i, SPEED_X] ** 2 + trails[i, SPEED_Y] ** 2) / place.speed[row, column]
@@ -99,16 +106,19 @@ def describe(
         # The direction of something that hardly moves means little.
         decided = np.float32(trust * min(2 * speed * speed, 1))
         astray = trust * place.astray[row, column]
+        parts = load(_ONE_HOT, one * DIRECTIONS, DIRECTIONS) * (np.float32(1) - share)
+        parts += load(_ONE_HOT, other * DIRECTIONS, DIRECTIONS) * share
+        against = load(
+            place.against, (cells[i, 0] * place.against.shape[1] + cells[i, 1]) * DIRECTIONS, DIRECTIONS
+        )
+        corner = cells[i, 0] // 2 * width + cells[i, 1] // 2
         for offset in (0, 1, width, width + 1):
-            slot = flat[row // 2 * width + column // 2 + offset]
+            slot = flat[np.uintp(corner + offset)]
             if slot >= 0:
-                for direction, part in ((one, np.float32(1) - share), (other, share)):
-                    X[slot, band * DIRECTIONS + direction] += part * slower
-                    X[slot, (band + 1) * DIRECTIONS + direction] += part * faster
-                    X[slot, AGAINST * DIRECTIONS + direction] += (
-                        part * decided * place.against[row, column, direction]
-                    )
-                    X[slot, ASTRAY * DIRECTIONS + direction] += part * astray
+                _add_to_band(X, slot, band, parts, slower)
+                _add_to_band(X, slot, band + 1, parts, faster)
+                _add_to_band(X, slot, AGAINST, parts * decided, against)
+                _add_to_band(X, slot, ASTRAY, parts, astray)
     return found
 
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import RUN, Bytes, halve
-from oddwatch.kernels.simd import convert, load, maximum, minimum, pair_sums, patch, store, total
+from oddwatch.kernels.simd import convert, load, maximum, minimum, patch, store, total
+from oddwatch.kernels.widening import byte_dot, byte_total, pair_sums
 
 CELL = 4
 LEVELS = 3
@@ -109,7 +110,7 @@ def _better(window: Any, before: Bytes, site: _Site, dx: int, dy: int, best: Any
         return best
     pitch = before.shape[1]
     earlier = patch(before, site.at - dy * pitch - dx, pitch, WINDOW)
-    cost = total(convert(_distance(window, earlier), np.int32)) + _PULL * (abs(dx) + abs(dy))
+    cost = byte_total(_distance(window, earlier)) + _PULL * (abs(dx) + abs(dy))
     return (cost, dx, dy) if cost < best[0] else best
 
 
@@ -163,20 +164,30 @@ def _sum(a: Any) -> np.float32:
 
 
 @inline
+def _about_means(products: int, a: Any, b: Any) -> np.float32:
+    return np.float32(products * _AREA - total(a) * total(b)) * np.float32(1 / _AREA)
+
+
+@inline
 def covariance(a: Any, b: Any) -> np.float32:
     """Return the sum of products of two windows about their means."""
-    products = total(convert(a, np.int32) * convert(b, np.int32))
-    return np.float32(products * _AREA - total(a) * total(b)) * np.float32(1 / _AREA)
+    return _about_means(total(convert(a, np.int32) * convert(b, np.int32)), a, b)
+
+
+@inline
+def pixel_covariance(a: Any, b: Any) -> np.float32:
+    """Return the same for windows of pixels, which fit in bytes."""
+    return _about_means(byte_dot(convert(a, np.uint8), convert(b, np.uint8)), a, b)
 
 
 @inline
 def unexplained(now: Any, before: Any) -> tuple[np.float32, np.float32]:
     """Return the squared difference of two windows once brought to one contrast, and the gain used."""
-    own, other = covariance(now, now), covariance(before, before)
+    own, other = pixel_covariance(now, now), pixel_covariance(before, before)
     gain = min(
         max(np.sqrt((own + np.float32(_AREA)) / (other + np.float32(_AREA))), np.float32(0.3)), np.float32(3)
     )
-    return own + gain * (gain * other - np.float32(2) * covariance(now, before)), gain
+    return own + gain * (gain * other - np.float32(2) * pixel_covariance(now, before)), gain
 
 
 @inline

@@ -14,7 +14,7 @@ from numba.core.types.containers import UniTuple
 from numpy.typing import NDArray
 
 from oddwatch.kernels.jit import inline, lean_kernel
-from oddwatch.kernels.simd import FEATURES, LANES, REGISTERS, load
+from oddwatch.kernels.simd import FEATURES, LANES, NEON_DOT, REGISTERS, load
 from oddwatch.kernels.vectors import Vector, call, operation, widen
 
 Matrix = NDArray[Any]
@@ -24,12 +24,11 @@ ROWS = min(8, REGISTERS // 2 - 2)
 
 _VNNI = "+avx512vnni" in FEATURES if LANES == 16 else "+avxvnni" in FEATURES
 _PAIRS = "+avx512bw" in FEATURES if LANES == 16 else "+avx2" in FEATURES
-_SDOT = "+dotprod" in FEATURES
-BYTE_GAIN = 4 if _VNNI or _SDOT else 2 if _PAIRS else 0
+BYTE_GAIN = 4 if _VNNI or NEON_DOT else 2 if _PAIRS else 0
 """How many times faster bytes are multiplied than floats, or 0 if this processor is not asked to."""
-BYTE_ZERO = 0 if _SDOT else 128
+BYTE_ZERO = 0 if NEON_DOT else 128
 """What stands for 0 in the left-hand matrix, since x86 takes one side unsigned."""
-BYTE_LIMIT = 127 if _VNNI or _SDOT else 63
+BYTE_LIMIT = 127 if _VNNI or NEON_DOT else 63
 """The largest size in the right-hand matrix. Without VNNI, two products must add up within 16 bits."""
 
 
@@ -43,7 +42,7 @@ def panels(matrix: Matrix) -> Matrix:
 
 def _add_byte_products(builder: Any, left: Any, right: Any, sums: Any) -> Any:
     as_bytes = [builder.bitcast(side, ir.VectorType(ir.IntType(8), 4 * LANES)) for side in (left, right)]
-    if _SDOT:
+    if NEON_DOT:
         return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, sums, *as_bytes)
     if _VNNI:
         sides = as_bytes if binding.llvm_version_info >= (22,) else (left, right)

@@ -8,11 +8,12 @@ from numba import types
 from numpy.typing import NDArray
 
 from oddwatch.kernels.jit import inline, kernel_for
-from oddwatch.kernels.simd import LANES, convert, load, maximum, minimum, pair_sums, prefetch, store
+from oddwatch.kernels.simd import ARM, LANES, convert, load, maximum, minimum, prefetch, store
+from oddwatch.kernels.widening import pair_sums
 
 Bytes = NDArray[np.uint8]
-RUN = 2 * LANES
-"""How many pixels fill a register once they are widened to 16 bits."""
+RUN = 32 if ARM else 2 * LANES
+"""How many pixels are taken at a time. Widened to 16 bits they fill a register, or four of NEON's."""
 _PAIRS = 2 * RUN
 _AHEAD = 6
 """A frame is seldom in this core's cache, so it is asked for this many rows before it is needed."""

@@ -14,7 +14,7 @@ from numba.core import cgutils, config, types
 from numba.core.types.misc import unliteral
 from numba.extending import overload
 
-from oddwatch.kernels.vectors import INDEX, Vector, address_of, call, operation, pick, widen
+from oddwatch.kernels.vectors import INDEX, Vector, address_of, call, concatenate, operation, pick, widen
 
 ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
 FEATURES = frozenset(
@@ -26,6 +26,10 @@ FEATURES = frozenset(
 LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4
 """How many float32 numbers a vector register holds."""
 REGISTERS = 32 if ARM or LANES == 16 else 16
+# On ARM, LLVM does not list every feature that it knows a core to have.
+_DOT_CORES = "cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1"
+NEON_DOT = ARM and ("+dotprod" in FEATURES or (config.CPU_NAME or binding.get_host_cpu_name()) in _DOT_CORES)
+"""Whether NEON has its dot product of bytes, as on a Pi 5."""
 
 
 @operation
@@ -59,14 +63,15 @@ def patch(_: Any, array: Any, offset: Any, stride: Any, side: Any) -> Any:
     length = side.literal_value
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        starts = [builder.add(values[1], builder.mul(values[2], values[2].type(y))) for y in range(length)]
-        rows = [
-            builder.load(address_of(context, builder, array, values[0], at, length), align=1) for at in starts
-        ]
-        while len(rows) > 1:
-            both = range(2 * rows[0].type.count)
-            rows = [pick(builder, *pair, both) for pair in zip(rows[::2], rows[1::2], strict=True)]
-        return rows[0]
+        at, stride = values[1:3]
+        starts = [address_of(context, builder, array, values[0], at, 1)]
+        for y in range(1, length):
+            # ARM would keep each multiple of the stride on the stack, so there a row follows from the last.
+            origin, step = (starts[-1], stride) if ARM else (starts[0], builder.mul(stride, stride.type(y)))
+            starts.append(builder.gep(origin, [step]))
+        row = context.get_value_type(Vector(array.dtype, length)).as_pointer()
+        rows = [builder.load(builder.bitcast(start, row), align=1) for start in starts]
+        return concatenate(builder, rows)
 
     return Vector(array.dtype, length * length)(array, types.intp, types.intp, side), build
 
@@ -123,20 +128,6 @@ def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(result))
 
     return result(vector, dtype), build
-
-
-@operation
-def pair_sums(_: Any, vector: Any) -> Any:
-    """`pair_sums(vector)`: add each two neighbouring unsigned lanes into one of twice the width."""
-    width = vector.element.bitwidth
-    result = Vector(types.Integer.from_bitwidth(2 * width, signed=False), vector.lanes // 2)
-
-    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        wide = context.get_value_type(result)
-        both = builder.bitcast(values[0], wide)
-        return builder.add(builder.and_(both, wide(2**width - 1)), builder.lshr(both, wide(width)))
-
-    return result(vector), build
 
 
 @operation

@@ -42,13 +42,23 @@ def operation(typer: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
+    """Call one of LLVM's intrinsics."""
     signature = ir.FunctionType(returns, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
 def pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    """Return these lanes of two vectors laid end to end."""
     order = list(lanes)
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INDEX, len(order)), order))
+
+
+def concatenate(builder: Any, parts: list[Any]) -> Any:
+    """Return vectors of one type end to end. Their number is a power of two."""
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [pick(builder, *pair, both) for pair in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
 
 
 def widen(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
@@ -61,6 +71,7 @@ def widen(context: Any, builder: Any, value: Any, given: Any, vector: Vector) ->
 
 
 def address_of(context: Any, builder: Any, array: Any, value: Any, offset: Any, lanes: int) -> Any:
+    """Return a pointer to the vector that starts at an array's element."""
     data = context.make_array(array)(context, builder, value).data
     vector = context.get_value_type(Vector(array.dtype, lanes))
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())

@@ -4,7 +4,6 @@ import json
 import re
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 from llvmlite import binding
@@ -12,7 +11,8 @@ from llvmlite import binding
 from oddwatch.edge.warm_up import warm_up
 from oddwatch.export import load
 from oddwatch.export.backends import choose_backend
-from oddwatch.kernels import combinations, dictionary, elm, flow
+from oddwatch.kernels import blocks, combinations, dictionary, flow, products
+from tests.arm.assembly import assembly_of
 from tests.arm.replay import replay
 from tests.eventful import KINDS
 
@@ -38,15 +38,14 @@ def test_a_bundle_trained_on_x86_gives_the_same_events(name, backend):
     ("kernel", "instruction"),
     [
         (combinations.score_rows, "fmla"),
-        (elm.score_rows, "fmla"),
+        (products.multiply, "fmla"),
         (dictionary.nearest_rows, "fmla"),
         (flow.find_flow, "smlal2?"),
+        (flow.measure_change, "uadalp"),
+        (blocks.describe, "fmla"),
     ],
-    ids=["motion", "tracks", "actions", "flow"],
+    ids=["motion", "tracks", "actions", "flow", "change", "blocks"],
 )
 def test_hot_kernels_hold_neon_multiply_adds(kernel, instruction):
     warm_up(load(FROM_X86 / "street.npz"))
-    # Code that came from the cache cannot be inspected.
-    options = {name: value for name, value in kernel.targetoptions.items() if name != "nopython"}
-    fresh = numba.njit([kernel.signatures[0]], **options)(kernel.py_func)
-    assert re.search(rf"\b{instruction}\s+v\d+\.4s", fresh.inspect_asm(kernel.signatures[0]))
+    assert re.search(rf"\b{instruction}\s+v\d+\.(4s|8h)", assembly_of(kernel, kernel.signatures[0]))

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from oddwatch.device.demo.scenes import ordinary_clips
@@ -18,7 +18,8 @@ def replay(model, clip, **options):
     """Every frame's score and every report, as JSON would hold them."""
     frames = find_clips([clip])[0].frames()
     results = play(load(model), frames, settings=Settings(alert_on=(ALERT_ON,)), **options)
-    record = {"scores": [result.score for result in results], "events": list(map(asdict, reports(results)))}
+    events = [asdict(replace(event, trace=None)) for event in reports(results)]
+    record = {"scores": [result.score for result in results], "events": events}
     return json.loads(json.dumps(record))
 
 

@@ -38,7 +38,7 @@ cat >"$arm/python.new" <<'SCRIPT'
 #!/bin/sh
 arm="$(dirname "$(realpath "$0")")"
 export PYTHONHOME="$arm/root/usr" PYTHONPATH="$arm/site:$arm/../../.links"
-exec "$arm/qemu/usr/bin/qemu-aarch64-static" -cpu cortex-a72 -L "$arm/root" -0 "$arm/python" \
+exec "$arm/qemu/usr/bin/qemu-aarch64-static" -cpu "${NUMBA_CPU_NAME:-cortex-a72}" -L "$arm/root" -0 "$arm/python" \
     "$arm/root/usr/bin/python3.11" "$@"
 SCRIPT
 chmod +x "$arm/python.new"

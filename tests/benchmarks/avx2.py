@@ -19,10 +19,15 @@ def run():
         return
     # Numba chooses its target when it loads, so this takes a new process.
     output = subprocess.check_output([sys.executable, "-m", __name__], env=os.environ | AVX2_ONLY)
-    for what, measured in json.loads(output):
-        yield Row(what, "reported", measured)
+    yield from (Row(*row) for row in json.loads(output))
+
+
+def reported(rows):
+    return (Row(row.what, "reported", row.measured) for row in rows)
 
 
 if __name__ == "__main__":
-    rows = chain(step.run(), combinations.scoring(), elm.scoring(), dictionary.scoring())
-    print(json.dumps([(row.what, row.measured) for row in rows]))
+    rows = chain(
+        reported(chain(step.run(), combinations.scoring())), elm.scoring(), reported(dictionary.scoring())
+    )
+    print(json.dumps([row._replace(met=bool(row.met)) for row in rows]))

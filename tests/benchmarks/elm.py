@@ -66,7 +66,7 @@ def scoring():
     exact = twin.hidden(unseen, model.centre, model.scale, model.nodes) @ model.beta + model.bias
     gap = np.abs(model.score(unseen) - exact).max()
     yield Row(f"Outputs against the float64 twin, {len(unseen):,} tracks", "1e-04", f"{gap:.0e}", gap <= 1e-4)
-    for count, target in (1, 2), (4, 2), (16, 2), (64, 1), (4096, 1):
+    for count, target in (1, 2), (4, 2), (16, 2), (64, 1), (4096, 1.5):
         ours, *theirs = best_times(*(partial(score, unseen[:count]) for score in (model.score, *scorers)))
         what = f"Scoring tracks, {count:,} at a time, against the faster of ONNX Runtime and NumPy"
         yield ratio_row(what, ours, min(theirs), target)

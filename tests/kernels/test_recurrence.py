@@ -7,6 +7,7 @@ from oddwatch.kernels.recurrence import (
     SCRATCH_PLANES,
     discount_motion,
     discount_movement,
+    mark_errors,
 )
 from tests.reference import recurrence as twin
 
@@ -33,6 +34,9 @@ def test_the_discount_of_motion_matches_its_twin(seed):
         discount_motion(memory, cells, trails, greys, earlier, blocks, errors, 7.0, time_s, scratch)
         expected = twin.discount_motion(expected_memory, cells, trails, greys, earlier, given, 7, time_s)
         np.testing.assert_allclose(errors, expected.flat[blocks], atol=1e-5)
+        marks = np.zeros((*grid, 1, 2))
+        mark_errors(scratch, 0.5, time_s, marks)
+        assert (marks == time_s * (given > 0.5)[..., None, None]).all()
         shares.append(errors.sum() / given.sum())
     assert shares[0] == pytest.approx(1) and min(shares) < 0.8
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from oddwatch.kernels import simd
 from oddwatch.kernels.simd import load, store
+from oddwatch.kernels.widening import byte_dot, byte_total, pair_sums
 
 N = 16
 
@@ -45,11 +46,12 @@ def test_float_operations():
         store(out, 2 * N, simd.root(simd.part(load(values, 0, 32), 3, N) + 100))
         store(out, 3 * N, simd.splat(values[0, 1], N))
         store(out, 4 * N, simd.convert(simd.convert(a, np.int16), np.float32))
-        return simd.first(a > b), simd.first(a > 1000), simd.count_bits(simd.bits(a > b))
+        above = simd.bits(a > b)
+        return simd.first(a > b), simd.first(a > 1000), simd.count_bits(above), simd.lowest_bit(above)
 
     a, b = values = numbers(np.float32)
     out = np.empty((6, N), np.float32)
-    assert run(values, out) == (np.argmax(a > b), N, np.sum(a > b))
+    assert run(values, out) == (np.argmax(a > b), N, np.sum(a > b), np.argmax(a > b))
     assert_allclose(
         out,
         [2 * a + b, a / b, np.sqrt(values.ravel()[3:19] + 100), np.full(N, a[1]), np.trunc(a), 2 * a],
@@ -88,8 +90,18 @@ def test_patches_touch_only_their_elements():
 def test_neighbours_add_up_without_overflow(dtype):
     wide = np.dtype(f"u{2 * np.dtype(dtype).itemsize}")
     a, out = numbers(dtype)[0], np.zeros(N // 2, wide)
-    numba.njit(lambda a, out: store(out, 0, simd.pair_sums(load(a, 0, N))))(a, out)
+    numba.njit(lambda a, out: store(out, 0, pair_sums(load(a, 0, N))))(a, out)
     assert_array_equal(out, a.reshape(-1, 2).sum(axis=1))
+
+
+def test_sums_of_bytes_do_not_overflow():
+    @numba.njit
+    def run(a):
+        short, long = load(a, 1, 16), load(a, 0, 128)
+        return byte_total(short), byte_total(long), byte_dot(short, short), byte_dot(long, load(a, 1, 128))
+
+    a = 255 - np.arange(129) % 7
+    assert run(a.astype(np.uint8)) == (a[1:17].sum(), a[:128].sum(), a[1:17] @ a[1:17], a[:128] @ a[1:])
 
 
 def test_a_store_of_the_wrong_type_does_not_compile():
