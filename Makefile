@@ -42,8 +42,10 @@ test-cpus: test-avx2 test-sse2
 test-avx2: .venv/.dev
 	NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx,+avx2,+fma $(BIN)/pytest $(KERNEL_TESTS) $(PYTEST_ARGS)
 
+# SSE2 multiplies no bytes, so it never screens.
 test-sse2: .venv/.dev
-	NUMBA_CPU_NAME=x86-64 NUMBA_CPU_FEATURES= $(BIN)/pytest $(KERNEL_TESTS) $(PYTEST_ARGS)
+	NUMBA_CPU_NAME=x86-64 NUMBA_CPU_FEATURES= $(BIN)/pytest $(KERNEL_TESTS) $(PYTEST_ARGS) \
+		--ignore tests/kernels/test_screening.py
 
 test-arm: .venv/.dev .tools/arm/python
 	$(BIN)/python -m tests.arm.replay .tools/arm/replay

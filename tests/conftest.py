@@ -41,3 +41,8 @@ def _fresh_workers():
     yield
     if reusable_executor._executor:
         reusable_executor._executor.shutdown(kill_workers=True)
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.path.name.endswith(("floors.py", "cases.py", "main_job.py")))

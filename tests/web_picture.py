@@ -1,36 +1,14 @@
 """`python -m tests.web_picture OUT.png`: the Cameras page of `oddwatch demo --web`, for the README."""
 
 import io
-import re
-import signal
-import subprocess
 import sys
-from contextlib import contextmanager
 
 from PIL import Image
 
 from tests.browser import chromium
-from tests.servers import is_open, wait_for
+from tests.device.sites import running_demo
 
 _CYCLISTS = 3
-
-
-@contextmanager
-def running_demo(**options):
-    """Yield the process, and the address and password that it prints. Leaving the block presses Ctrl-C."""
-    command = [sys.executable, "-m", "oddwatch.device.cli", "demo", "--web"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
-        try:
-            lines = (
-                re.search(r"(http://127.0.0.1:(\d+)/).* password (\w+)", line) for line in process.stdout
-            )
-            url, port, password = next(filter(None, lines)).groups()
-            wait_for(lambda: is_open(int(port)), 300)
-            yield process, url, password
-            process.send_signal(signal.SIGINT)
-            process.wait(60)
-        finally:
-            process.kill()
 
 
 def _wait_for_score(page, comparison):

@@ -1,6 +1,8 @@
 """Site files, and running them as a process or in a thread."""
 
 import json
+import re
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,7 @@ from urllib.request import ProxyHandler, build_opener
 from oddwatch.device.live import service
 from oddwatch.device.live.config import read_site
 from oddwatch.device.live.state import open_state
-from tests.servers import RtspCamera, wait_for
+from tests.servers import RtspCamera, is_open, wait_for
 
 
 def write_site(folder, cameras, broker=None, **top):
@@ -33,6 +35,24 @@ def as_process(site, **options):
     with subprocess.Popen(command, **options) as process:
         try:
             yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def running_demo(**options):
+    """Yield the process, and the address and password that it prints. Leaving the block presses Ctrl-C."""
+    command = [sys.executable, "-m", "oddwatch.device.cli", "demo", "--web"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            lines = (
+                re.search(r"(http://127.0.0.1:(\d+)/).* password (\w+)", line) for line in process.stdout
+            )
+            url, port, password = next(filter(None, lines)).groups()
+            wait_for(lambda: is_open(int(port)), 300)
+            yield process, url, password
+            process.send_signal(signal.SIGINT)
+            process.wait(60)
         finally:
             process.kill()
 

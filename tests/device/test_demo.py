@@ -7,8 +7,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from oddwatch.device.cli import main
 from oddwatch.device.demo.scenes import ODDITIES
+from tests.device.sites import running_demo
 from tests.servers import wait_for
-from tests.web_picture import running_demo
 
 
 def assert_each_oddity_is_one_event(output):

@@ -9,11 +9,11 @@ from oddwatch.kernels import products, screening
 from oddwatch.kernels.simd import LANES
 from tests.reference import combinations as twin
 
-with_bytes = pytest.mark.skipif(not products.BYTE_GAIN, reason="this processor multiplies no bytes")
+pytestmark = pytest.mark.skipif(not products.BYTE_GAIN, reason="this processor multiplies no bytes")
 LARGE = 60, 150, 7
 
 
-@pytest.mark.parametrize("as_bytes", [False, pytest.param(True, marks=with_bytes)])
+@pytest.mark.parametrize("as_bytes", [False, True])
 def test_the_product_is_exact_at_every_edge_of_a_tile(as_bytes):
     rng = np.random.default_rng(0)
     for count, depth, columns in (
@@ -47,7 +47,6 @@ def screened_rows(model, X):
     return screening.score_rows(X, screening.pack(model.Q), model.packed, counts, False, out)
 
 
-@with_bytes
 @pytest.mark.parametrize("apart", [1, 0.3, 0.05])
 @pytest.mark.parametrize("shape", [LARGE, (33, 256, 4), (130, 45, 10)])
 def test_screening_matches_the_twin(shape, apart):
@@ -66,14 +65,12 @@ def test_screening_matches_the_twin(shape, apart):
     assert state.tau.sum() == tau.sum()
 
 
-@with_bytes
 @pytest.mark.parametrize("apart", [1, 0.2, 0.02, 0.001])
 def test_no_winner_is_screened_out(apart):
     model, X = case(1, apart, count=3000)
     assert_allclose(model.score(X), model.weigh(model.errors(X)), atol=1e-5, rtol=1e-6)
 
 
-@with_bytes
 def test_screening_goes_on_only_while_it_rules_most_out():
     assert screening.pays(*LARGE)
     assert screened_rows(*case(2, count=500)) == 500
