@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddwatch.kernels.blocks import DIRECTIONS, heading
-from oddwatch.kernels.jit import inline, kernel, lean_kernel
+from oddwatch.kernels.jit import inline, lean_kernel
 from oddwatch.kernels.scaling import Bytes
 from oddwatch.kernels.simd import lowest_bit
 from oddwatch.kernels.trails import SPEED_X, SPEED_Y, TRUST, Cells, Floats
@@ -131,7 +131,7 @@ def _prepare(greys: Bytes, earlier: Bytes, blocks: Cells, errors: Floats, scratc
                 extents[(column + 1) // 2] += np.float32(0.25)
 
 
-@kernel
+@lean_kernel
 def discount_motion(
     memory: Doubles,
     cells: Cells,
@@ -143,18 +143,21 @@ def discount_motion(
     strange: float,
     time_s: float,
     scratch: Floats,
+    around: Doubles,
+    noted: Words,
 ) -> None:
     """Learn from one frame's moving `cells`, and discount the `errors` of the `blocks` that they lie in.
 
     A cell's traits are its velocity, its grey, and the extent: the share of the cells around whose `greys`
     differ from the `earlier` ones. It teaches if the errors near it add up to `strange`, and its block has
-    at least an equal share in that. `scratch` is (SCRATCH_PLANES, block rows, block columns).
+    at least an equal share in that. `scratch` is (SCRATCH_PLANES, block rows, block columns), and
+    `around` and `noted` are scratch of shape (block rows, block columns, 2).
     """
-    rows, columns = memory.shape[:2]
+    columns = memory.shape[1]
     _prepare(greys, earlier, blocks, errors, scratch)
     stirred, whole_errors = scratch[_EXTENTS], scratch[ERRORS]
     # A block's extent and the errors near it are worked out at its first cell.
-    around, noted = np.full((rows, columns, 2), -1.0), np.zeros((rows, columns, 2), np.uint64)
+    around.reshape(-1)[:], noted.reshape(-1)[:] = -1.0, 0
     for i in range(len(cells)):
         row, column = (cells[i, 0] + 1) // 2, (cells[i, 1] + 1) // 2
         one, other, share = heading(trails[i, SPEED_X], trails[i, SPEED_Y])

@@ -61,6 +61,7 @@ class MotionDetector(Detector):
         level = model.alarm.level if model.alarm else 1.0
         self._strange = (_TAUGHT_FROM * level) ** (3 if self._squared else 2)
         self._scratch = np.zeros((SCRATCH_PLANES, *self._blocks.shape), np.float32)
+        self._notes = np.zeros((*self._blocks.shape, 2)), np.zeros((*self._blocks.shape, 2), np.uint64)
         self._discounted = False
         self._none = np.zeros(0, np.float32)
         self._clock_s = self._latest = 0.0
@@ -94,7 +95,9 @@ class MotionDetector(Detector):
     def _discount(self, scene: Scene, memory: Doubles, errors: Floats) -> None:
         moving = scene.flow.cells[: scene.moving], scene.trails, *scene.cell_greys()
         time_s, scratch = clock_s(scene), self._scratch
-        discount_motion(memory, *moving, self._blocks.index, errors, self._strange, time_s, scratch)
+        discount_motion(
+            memory, *moving, self._blocks.index, errors, self._strange, time_s, scratch, *self._notes
+        )
         if self._exactly is not None:
             mark_errors(scratch, self._strange / _BLOCKS_OF_A_THING, time_s, self._exactly)
 

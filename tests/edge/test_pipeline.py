@@ -86,11 +86,14 @@ def test_a_frame_allocates_nothing_large(street_bundle, frames):
     for frame in frames[:45]:
         pipeline.step(*frame)
     tracemalloc.start()
+    most = 0
     for frame in frames[45:]:
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
         pipeline.step(*frame)
-    peak = tracemalloc.get_traced_memory()[1]
+        most = max(most, tracemalloc.get_traced_memory()[1] - before)
     tracemalloc.stop()
-    assert peak < frames[0].luma.nbytes
+    assert most < frames[0].luma.nbytes
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ def test_the_discount_of_motion_matches_its_twin(seed):
         given = (rng.random(grid) * (rng.random(grid) < 0.7)).astype(np.float32)
         blocks = np.flatnonzero(given).astype(np.int32)
         errors = given.flat[blocks]
-        discount_motion(memory, cells, trails, greys, earlier, blocks, errors, 7.0, time_s, scratch)
+        notes = np.ones((*grid, 2)), np.full((*grid, 2), 255, np.uint64)
+        discount_motion(memory, cells, trails, greys, earlier, blocks, errors, 7.0, time_s, scratch, *notes)
         expected = twin.discount_motion(expected_memory, cells, trails, greys, earlier, given, 7, time_s)
         np.testing.assert_allclose(errors, expected.flat[blocks], atol=1e-5)
         marks = np.zeros((*grid, 1, 2))
