@@ -27,7 +27,7 @@ FLOORS = [
     ("waving-tree", "frame_auc", ">=", 0.87),
     ("waving-tree", "events_caught", ">=", 1),
     ("office", "frame_auc", ">=", 0.88),
-    ("office", "events_caught", ">=", 8),
+    ("office", "events_caught", ">=", 9),
     ("office", "time_in_alarm", "<=", 0.15),
     ("office", "fewest_events_at_night", ">=", 1),
 ]
