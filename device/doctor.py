@@ -37,8 +37,8 @@ CPU_SHARE = 0.5
 """The rest is left for busier scenes, the network and other programs."""
 PROCESS_MB = 240
 """The most that `oddwatch run` takes with one camera."""
-CAMERA_MB = 15
-"""What each further camera may add."""
+CAMERA_MB = 30
+"""What each further camera may add, if it learns."""
 _FEATURES = "sse2", "avx", "avx2", "fma", "avx512f", "neon"
 
 

@@ -31,7 +31,7 @@ class Throttle(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         thread = record.threadName or ""
         camera = f"{thread.removeprefix('camera ')}: " if thread.startswith("camera ") else ""
-        text = camera + record.getMessage()
+        text = camera + record.getMessage().removeprefix(camera)
         with self._lock:
             if getattr(record, "once", False):
                 if text in self._shown:

@@ -89,7 +89,7 @@ def test_online_waits_for_the_kernels(street_model, mosquitto, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("load", "cores", "memory_mb", "cameras"), [(0.25, 4, 8000, 8), (0.01, 4, 1000, 18), (1.2, 8, 8000, 0)]
+    ("load", "cores", "memory_mb", "cameras"), [(0.25, 4, 8000, 8), (0.01, 4, 1000, 9), (1.2, 8, 8000, 0)]
 )
 def test_the_scarcer_resource_limits_the_cameras(load, cores, memory_mb, cameras):
     assert capacity(load, cores, memory_mb).startswith(f"about {cameras}:")
