@@ -54,6 +54,6 @@ def run():
         yield Row("Peak memory, empty cache", "reported", f"{cold_mb:.0f} MB")
         for what, arguments, most_mb in CASES:
             warm_s = min(start(folder, *arguments)[0] for _ in range(3))
-            yield Row(f"First scored frame, {what}", "2 s", f"{warm_s:.2f} s", warm_s <= 2)
+            yield Row(f"First scored frame, {what}", "1 s", f"{warm_s:.2f} s", warm_s <= 1)
             _, peak_mb = start(folder, *arguments, watch_s=10)
             yield Row(f"Peak memory, {what}", f"{most_mb} MB", f"{peak_mb:.0f} MB", peak_mb < most_mb)
