@@ -1,5 +1,6 @@
 """Learning what tracks are normal, with few labelled strays or none."""
 
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,7 +28,6 @@ FEWEST_TRACKS = 10
 _FOLDS = 3
 _NEIGHBOURS, _ODD_SHARE = 5, 0.03
 _WIDTH, _C = 2.0, 1000.0
-_ROUNDS = 3
 _CHUNK = 4096
 
 
@@ -187,13 +187,15 @@ def _machine(
 
 def _centres(rows: Doubles, count: int) -> Doubles:
     """Return at most `count` means of neighbouring rows, by a few rounds of k-means. Rows are shuffled."""
-    # scikit-learn's takes five times as long to import as a whole fit takes.
-    centres: Doubles = rows[np.sort(np.unique(rows[:count], axis=0, return_index=True)[1])]
-    for _ in range(_ROUNDS):
-        nearest, sums = squared_distances(rows, centres).argmin(axis=1), np.zeros_like(centres)
-        np.add.at(sums, nearest, rows)
-        sizes = np.bincount(nearest, minlength=len(centres))[:, None]
-        np.divide(sums, sizes, out=centres, where=sizes > 0)
+    # It takes longer to import than most cameras take to fit, and many have no tracks.
+    from sklearn.cluster import k_means
+
+    starts = rows[np.sort(np.unique(rows[:count], axis=0, return_index=True)[1])]
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore"),
+    ):  # Equal tracks leave a cluster empty.
+        centres: Doubles = k_means(rows, len(starts), init=starts, n_init=1, max_iter=3)[0]
     return centres
 
 
