@@ -10,10 +10,10 @@ from fractions import Fraction
 import av
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from oddwatch.device.frames.decoder import decode
 from oddwatch.device.frames.footage import IMAGE_FPS, VideoClip
 from oddwatch.device.frames.packets import Packet
 from oddwatch.device.frames.pictures import to_rgb, with_box
+from oddwatch.device.frames.sleeper import decode_while_needed
 from oddwatch.device.frames.video_file import VideoFile
 from oddwatch.edge.errors import InputError
 from oddwatch.edge.frames import Bytes, Frame
@@ -102,7 +102,8 @@ class _Reader:
             return 0.0, ()
         # A decoder serves one run of packets, and only opening the file gives a new one.
         encoding = next(self._open()).encoding
-        return held[0].time_s, decode(packet._replace(encoding=encoding) for packet in held)
+        packets = (packet._replace(encoding=encoding) for packet in held)
+        return held[0].time_s, decode_while_needed(packets, decode_all=True)
 
     def _open(self) -> Iterator[Packet]:
         return VideoFile(self._clip.path, self._clip.fps).packets()

@@ -1,7 +1,7 @@
 """The one path from packets to frames, shared by files, images and live streams."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import av
@@ -28,16 +28,6 @@ _MOST_SORTED_S = 5.0
 # Pixel formats whose first plane is 8-bit luma, by the range that they have when they state none.
 _LIMITED = {"yuv410p", "yuv411p", "yuv420p", "yuv422p", "yuv440p", "yuv444p", "nv12", "nv16", "nv21"}
 _FULL = {"yuvj411p", "yuvj420p", "yuvj422p", "yuvj440p", "yuvj444p", "gray"}
-
-
-def decode(packets: Iterable[Packet]) -> Iterator[Frame]:
-    """Yield every frame of one file or connection."""
-    decoder = None
-    for packet in packets:
-        decoder = decoder or Decoder(packet.encoding)
-        yield from decoder.decode(packet)
-    if decoder:
-        yield from decoder.decode(None)
 
 
 class FrameMaker:

@@ -8,6 +8,7 @@ from oddwatch.device.frames.clock import StreamClock
 from oddwatch.device.frames.encode import write_video
 from oddwatch.device.frames.packets import open_file, read_packets
 from oddwatch.device.frames.record import record
+from oddwatch.device.frames.sleeper import decode_while_needed
 from oddwatch.device.frames.sources import parse_source
 from oddwatch.device.frames.video_file import VideoFile
 from tests.servers import RtspCamera
@@ -33,7 +34,7 @@ def test_packets_outlive_their_source_and_have_their_frames_times(tmp_path, name
         packets = list(read_packets(container, container.streams.video[0], copy=copy))
     del container
     gc.collect()
-    frames = list(decoder.decode(packets))
+    frames = list(decode_while_needed(packets, decode_all=True))
     assert seen(frames) == seen(VideoFile(tmp_path / name).frames())
     times_s = [packet.time_s for packet in packets]
     assert times_s != sorted(times_s) == pytest.approx([frame.time_s for frame in frames])
